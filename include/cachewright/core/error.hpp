@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <stdexcept>
+#include <string>
+
+namespace cachewright {
+
+/// The root of every exception that the library raises. No message holds a password.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A URL, option, credential, mapping, key or value is wrong. Nothing was changed, and trying
+/// again will not help.
+class InvalidArgument : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A server cannot be reached or cannot serve now. Trying again later may help.
+class Unavailable : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A wait reached its deadline.
+class Timeout : public Unavailable {
+ public:
+  using Unavailable::Unavailable;
+};
+
+/// The load limit turned the call away before it reached the store.
+class Overloaded : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A loader needs, directly or through other keys, the key that it is loading.
+class LoadCycle : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What became of a write that failed.
+enum class Outcome : std::uint8_t {
+  not_applied,  ///< The store is unchanged.
+  unknown,      ///< The store may or may not hold the change. The cache serves what it holds.
+  applied,      ///< The store holds the change; the shared tier's invalidation is being retried.
+};
+
+/// A failed write. `outcome()` says whether it is safe to repeat.
+class WriteError : public Error {
+ public:
+  WriteError(Outcome outcome, const std::string& cause)
+      : Error{describe(outcome) + cause}, outcome_{outcome} {}
+
+  [[nodiscard]] Outcome outcome() const noexcept { return outcome_; }
+
+ private:
+  static std::string describe(Outcome outcome) {
+    if (outcome == Outcome::not_applied) return "write not applied: ";
+    if (outcome == Outcome::unknown) return "write outcome unknown: ";
+    return "write applied, invalidation still being retried: ";
+  }
+
+  Outcome outcome_;
+};
+
+/// The store refuses this row for good. A store throws it to tell a bad row from an outage.
+class Rejected : public WriteError {
+ public:
+  explicit Rejected(const std::string& cause) : WriteError{Outcome::not_applied, cause} {}
+};
+
+/// An optimistic `update` lost every attempt to other writers.
+class Conflict : public WriteError {
+ public:
+  explicit Conflict(const std::string& cause) : WriteError{Outcome::not_applied, cause} {}
+};
+
+/// Hears of failures that no caller sees. May run on any thread.
+using ErrorHandler = std::function<void(const std::exception_ptr&)>;
+
+namespace detail {
+
+/// Passes the exception being handled to `handler`, if there is one.
+inline void report_current_error(const ErrorHandler& handler) noexcept {
+  try {
+    if (handler) handler(std::current_exception());
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the handler was the last place to report to.
+  }
+}
+
+/// Runs a step that comes before a write, so that an outage there reads as "not applied".
+template <class Step>
+decltype(auto) before_writing(Step step) {
+  try {
+    return step();
+  } catch (const Unavailable& error) {
+    throw WriteError{Outcome::not_applied, error.what()};
+  }
+}
+
+inline void require(bool holds, const char* complaint) {
+  if (!holds) throw InvalidArgument{complaint};
+}
+
+}  // namespace detail
+}  // namespace cachewright

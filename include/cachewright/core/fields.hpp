@@ -1,0 +1,102 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+/// Lists the members of `Type` that make up a value or key. Write it in `Type`'s namespace. The
+/// names identify the fields in encoded values and are the default column names. Up to 256.
+#define CACHEWRIGHT_FIELDS(Type, ...)                                               \
+  [[maybe_unused]] constexpr auto cachewright_fields(std::type_identity<Type>) {    \
+    return std::make_tuple(CACHEWRIGHT_EACH(CACHEWRIGHT_FIELD, Type, __VA_ARGS__)); \
+  }
+
+/// Lists an enum's enumerators, so that it maps by name to an `ENUM` or text column.
+#define CACHEWRIGHT_ENUM(Type, ...)                                                   \
+  [[maybe_unused]] constexpr auto cachewright_enumerators(std::type_identity<Type>) { \
+    return std::array{CACHEWRIGHT_EACH(CACHEWRIGHT_ENUMERATOR, Type, __VA_ARGS__)};   \
+  }
+
+#define CACHEWRIGHT_FIELD(Type, name) ::cachewright::detail::field(#name, &Type::name)
+#define CACHEWRIGHT_ENUMERATOR(Type, name) std::make_pair(std::string_view{#name}, Type::name)
+
+// A macro cannot call itself, so each step leaves a call for the next of 256 rescans to expand.
+#define CACHEWRIGHT_EACH(...) CACHEWRIGHT_SCAN256(CACHEWRIGHT_STEP(__VA_ARGS__))
+#define CACHEWRIGHT_STEP(apply, Type, first, ...) \
+  apply(Type, first) __VA_OPT__(, CACHEWRIGHT_AGAIN CACHEWRIGHT_PARENS(apply, Type, __VA_ARGS__))
+#define CACHEWRIGHT_AGAIN() CACHEWRIGHT_STEP
+#define CACHEWRIGHT_PARENS ()
+#define CACHEWRIGHT_SCAN256(...) \
+  CACHEWRIGHT_SCAN64(CACHEWRIGHT_SCAN64(CACHEWRIGHT_SCAN64(CACHEWRIGHT_SCAN64(__VA_ARGS__))))
+#define CACHEWRIGHT_SCAN64(...) \
+  CACHEWRIGHT_SCAN16(CACHEWRIGHT_SCAN16(CACHEWRIGHT_SCAN16(CACHEWRIGHT_SCAN16(__VA_ARGS__))))
+#define CACHEWRIGHT_SCAN16(...) \
+  CACHEWRIGHT_SCAN4(CACHEWRIGHT_SCAN4(CACHEWRIGHT_SCAN4(CACHEWRIGHT_SCAN4(__VA_ARGS__))))
+#define CACHEWRIGHT_SCAN4(...) CACHEWRIGHT_SCAN(CACHEWRIGHT_SCAN(CACHEWRIGHT_SCAN(__VA_ARGS__)))
+#define CACHEWRIGHT_SCAN(...) __VA_ARGS__
+
+namespace cachewright::detail {
+
+template <class Owner, class Member>
+struct Field {
+  using Type = Member;
+  std::string_view name;
+  Member Owner::* member;
+};
+
+template <class Owner, class Member>
+constexpr Field<Owner, Member> field(std::string_view name, Member Owner::* member) {
+  return {name, member};
+}
+
+template <class T>
+concept HasFields = requires { cachewright_fields(std::type_identity<T>{}); };
+
+template <class T>
+concept HasEnumerators = requires { cachewright_enumerators(std::type_identity<T>{}); };
+
+template <HasFields T>
+inline constexpr auto fields_of = cachewright_fields(std::type_identity<T>{});
+
+template <HasFields T>
+inline constexpr std::size_t field_count = std::tuple_size_v<decltype(fields_of<T>)>;
+
+template <HasFields T, class Visit>
+constexpr void for_each_field(Visit&& visit) {
+  std::apply([&](const auto&... each) { (visit(each), ...); }, fields_of<T>);
+}
+
+template <class T, template <class...> class Template>
+inline constexpr bool is_a = false;
+
+template <template <class...> class Template, class... Arguments>
+inline constexpr bool is_a<Template<Arguments...>, Template> = true;
+
+template <class T>
+concept TupleLike = requires { std::tuple_size<T>::value; };
+
+/// A tuple, pair, array or type with a field list.
+template <class T>
+concept Composite = TupleLike<T> || HasFields<T>;
+
+/// References to the parts of a composite, in order.
+template <class T>
+  requires Composite<std::remove_const_t<T>>
+constexpr auto parts_of(T& whole) {
+  using Plain = std::remove_const_t<T>;
+  if constexpr (HasFields<Plain>) {
+    return std::apply([&](const auto&... each) { return std::tie(whole.*each.member...); },
+                      fields_of<Plain>);
+  } else {
+    return std::apply([](auto&... each) { return std::tie(each...); }, whole);
+  }
+}
+
+template <class T, class Visit>
+constexpr void for_each_part(T& whole, Visit&& visit) {
+  std::apply([&](auto&... each) { (visit(each), ...); }, parts_of(whole));
+}
+
+}  // namespace cachewright::detail

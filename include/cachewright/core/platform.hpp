@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+
+/// Marks state that must exist once in a process, however many shared libraries include it.
+#define CACHEWRIGHT_PROCESS_WIDE [[gnu::visibility("default")]]
+
+#if defined(__has_feature)
+#define CACHEWRIGHT_HAS_FEATURE(feature) __has_feature(feature)
+#else
+#define CACHEWRIGHT_HAS_FEATURE(feature) 0
+#endif
+
+namespace cachewright::detail {
+
+inline constexpr std::size_t cache_line = 64;
+
+#if defined(__SANITIZE_THREAD__) || CACHEWRIGHT_HAS_FEATURE(thread_sanitizer)
+inline constexpr bool thread_sanitizer = true;
+#else
+inline constexpr bool thread_sanitizer = false;
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) || CACHEWRIGHT_HAS_FEATURE(address_sanitizer)
+inline constexpr bool address_sanitizer = true;
+#else
+inline constexpr bool address_sanitizer = false;
+#endif
+
+/// Tells the processor that this thread is spinning.
+inline void pause_briefly() noexcept {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace cachewright::detail

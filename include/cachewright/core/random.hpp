@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <random>
+#include <string>
+
+#include "cachewright/core/key.hpp"
+#include "cachewright/core/process.hpp"
+
+namespace cachewright::detail {
+
+/// Not for secrets. Differs between threads, and between a process and its forked child.
+[[nodiscard]] inline std::uint64_t random_word() {
+  thread_local std::uint64_t state = 0;
+  thread_local unsigned seeded_at = ~0U;
+  if (seeded_at != fork_depth()) [[unlikely]] {
+    std::random_device entropy;
+    state = std::uint64_t{entropy()} << 32 | entropy();
+    seeded_at = fork_depth();
+  }
+  state += golden_ratio;
+  return mix(state);
+}
+
+inline constexpr std::size_t token_size = 16;
+
+/// Hexadecimal digits that name one lease, write or client.
+[[nodiscard]] inline std::string random_token() {
+  std::string token(token_size, '0');
+  std::uint64_t bits = random_word();
+  for (char& digit : token) digit = "0123456789abcdef"[std::exchange(bits, bits >> 4) & 0xf];
+  return token;
+}
+
+}  // namespace cachewright::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <utility>
+
+#include "cachewright/core/hazard.hpp"
+
+namespace cachewright {
+
+/// A read-only handle to a cached value. Empty means "no such row", never "error".
+///
+/// It stays valid after eviction and after the cache is destroyed, and can be copied or moved to
+/// another thread. Like a `shared_ptr`, one `Ref` object must not be assigned while it is read.
+template <class Value>
+class Ref {
+ public:
+  Ref() = default;
+  Ref(const Value* value, detail::Pin pin) noexcept : value_{value}, pin_{std::move(pin)} {}
+  Ref(const Ref&) = default;
+  Ref(Ref&& other) noexcept
+      : value_{std::exchange(other.value_, nullptr)}, pin_{std::move(other.pin_)} {}
+  [[gnu::always_inline]] ~Ref() = default;
+
+  Ref& operator=(Ref other) noexcept {
+    value_ = other.value_;
+    pin_ = std::move(other.pin_);
+    return *this;
+  }
+
+  explicit operator bool() const noexcept { return value_ != nullptr; }
+
+  /// The handle must not be empty.
+  [[nodiscard]] const Value& operator*() const noexcept { return *value_; }
+  [[nodiscard]] const Value* operator->() const noexcept { return value_; }
+
+  /// Null when the handle is empty.
+  [[nodiscard]] const Value* get() const noexcept { return value_; }
+
+ private:
+  const Value* value_ = nullptr;
+  detail::Pin pin_;
+};
+
+}  // namespace cachewright

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "cachewright/core/fields.hpp"
+
+namespace cachewright {
+namespace detail {
+
+/// The object behind a `std::ref` or a smart pointer.
+template <class S>
+[[nodiscard]] auto& unwrap(S& store) noexcept {
+  if constexpr (is_a<S, std::reference_wrapper>) {
+    return store.get();
+  } else if constexpr (is_a<S, std::shared_ptr> || is_a<S, std::unique_ptr>) {
+    return *store;
+  } else {
+    return store;
+  }
+}
+
+template <class S>
+using Unwrapped = decltype(unwrap(std::declval<S&>()));
+
+}  // namespace detail
+
+/// Returns a key's row, or nothing if there is none. Called on many threads at once.
+template <class Load, class Key, class Value>
+concept LoaderOf = requires(Load& load, const Key& key) {
+  { load(key) } -> std::convertible_to<std::optional<Value>>;
+};
+
+/// Returns one result for each key, in order.
+template <class Load, class Key, class Value>
+concept BatchLoaderOf = requires(Load& load, const std::vector<Key>& keys) {
+  { load(keys) } -> std::same_as<std::vector<std::optional<Value>>>;
+};
+
+/// Has `load(key)`, as a loader. These are used where present:
+///
+/// - `load_many(keys)`, as a batch loader.
+/// - `identity(key) -> std::optional<std::string>`, for a store that calls different keys equal:
+///   the same text for exactly the keys of one row, or always nothing.
+template <class S, class Key, class Value>
+concept ReadableStoreOf = requires(detail::Unwrapped<S> store, const Key& key) {
+  { store.load(key) } -> std::convertible_to<std::optional<Value>>;
+};
+
+/// Also has `save(key, value)`, which inserts or replaces, and `erase(key)`. A `save` that returns
+/// a `Value` or an optional one gives the row as stored. These are used where present:
+///
+/// - `save_many(rows)` with a vector of key and value pairs, and `erase_many(keys)`.
+/// - `update(key, change) -> std::optional<Value>`: applies `change(Value&)` atomically.
+/// - `transaction(work)`: runs `work()` so that all of its writes happen, or none.
+/// - `check(key, value)`: throws `Rejected` for a row that could never be saved, without I/O.
+template <class S, class Key, class Value>
+concept StoreOf = ReadableStoreOf<S, Key, Value> &&
+                  requires(detail::Unwrapped<S> store, const Key& key, const Value& value) {
+                    store.save(key, value);
+                    store.erase(key);
+                  };
+
+}  // namespace cachewright

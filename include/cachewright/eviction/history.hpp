@@ -1,0 +1,90 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <optional>
+
+#include "cachewright/eviction/heat.hpp"
+
+namespace cachewright::detail {
+
+/// Remembers the heat of keys that have left, in four bytes each. A key competes for one of eight
+/// places, and the coldest gives way. About one lookup in 250 finds another key's record.
+class History {
+ public:
+  static constexpr unsigned note_bits = 9;
+
+  struct Record {
+    int heat;
+    unsigned note;  // The strategy's own.
+  };
+
+  /// Sizes the history for a full stripe. Without the memory, it makes do with what it has.
+  void fit(std::size_t stripe_size) noexcept {
+    if (stripe_size < outgrown_at_) return;
+    outgrown_at_ = stripe_size + stripe_size / 2 + 1;
+    // A long memory costs a small cache next to nothing, and it needs one most.
+    const std::size_t records =
+        std::max(3 * stripe_size, std::min<std::size_t>(32 * stripe_size, 3072));
+    const std::size_t sets = records / ways + 1;
+    if (sets <= set_count_) return;
+    if (auto* larger = new (std::nothrow) Set[sets]) {
+      sets_.reset(larger);
+      set_count_ = sets;
+    }
+  }
+
+  void remember(std::uint64_t hash, Record record, std::uint32_t era) noexcept {
+    if (set_count_ == 0) return;
+    Set& set = set_of(hash);
+    std::uint32_t coldest = 0;
+#pragma GCC unroll 8
+    for (unsigned way = 0; way < ways; ++way) {
+      const auto chill =
+          static_cast<std::uint32_t>(max_heat - heat_of<score_bits>(set.words[way], era));
+      coldest = std::max(coldest, (set.words[way] == 0 ? 1U << score_bits : chill) * ways + way);
+    }
+    const std::uint32_t score = era + static_cast<std::uint32_t>(std::max(record.heat, min_heat));
+    set.words[coldest % ways] =
+        (fingerprint(hash) << note_bits | record.note) << score_bits | score % (1U << score_bits);
+  }
+
+  /// Finds and forgets the key's record.
+  [[nodiscard]] std::optional<Record> take(std::uint64_t hash, std::uint32_t era) noexcept {
+    if (set_count_ == 0) return std::nullopt;
+    for (std::uint32_t& word : set_of(hash).words) {
+      if (word >> (note_bits + score_bits) != fingerprint(hash)) continue;
+      const Record record{heat_of<score_bits>(word, era), (word >> score_bits) % (1U << note_bits)};
+      word = 0;
+      return record;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  static constexpr unsigned ways = 8;
+  static constexpr int score_bits = 12;
+  static constexpr int min_heat = -2048;
+
+  struct alignas(32) Set {
+    std::array<std::uint32_t, ways> words{};  // Fingerprint, note and score; zero if unused.
+  };
+
+  static std::uint32_t fingerprint(std::uint64_t hash) noexcept {
+    return std::max(static_cast<std::uint32_t>(hash >> 44) % 2048, 1U);
+  }
+
+  Set& set_of(std::uint64_t hash) noexcept {
+    return sets_[std::uint64_t{static_cast<std::uint32_t>(hash >> 8)} * set_count_ >> 32];
+  }
+
+  std::unique_ptr<Set[]> sets_;
+  std::size_t set_count_ = 0;
+  std::size_t outgrown_at_ = 0;
+};
+
+}  // namespace cachewright::detail

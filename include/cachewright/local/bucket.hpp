@@ -1,0 +1,100 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+
+#include "cachewright/core/platform.hpp"
+#include "cachewright/eviction/strategy.hpp"
+
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
+namespace cachewright::detail {
+
+/// Bit `i` is set where byte `i` of `word` equals `byte`.
+[[nodiscard]] constexpr unsigned matching_bytes_portable(std::uint64_t word,
+                                                         std::uint8_t byte) noexcept {
+  constexpr std::uint64_t ones = 0x0101010101010101;
+  constexpr std::uint64_t low_bits = ones * 0x7f;
+  const std::uint64_t difference = word ^ (ones * byte);
+  const std::uint64_t equal = ~(((difference & low_bits) + low_bits) | difference | low_bits);
+  return static_cast<unsigned>((equal >> 7) * 0x0102040810204080 >> 56);
+}
+
+[[nodiscard]] inline unsigned matching_bytes(std::uint64_t word, std::uint8_t byte) noexcept {
+#if defined(__SSE2__) && defined(__x86_64__)
+  const __m128i bytes = _mm_cvtsi64_si128(static_cast<long long>(word));
+  const __m128i wanted = _mm_set1_epi32(static_cast<int>(byte * 0x01010101U));
+  return static_cast<unsigned>(_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, wanted))) & 0xff;
+#else
+  return matching_bytes_portable(word, byte);
+#endif
+}
+
+/// One cache line of a hash table: seven entries, and a control word with a tag byte for each.
+/// The word's top byte counts the entries that found this bucket full and went on.
+struct alignas(cache_line) Bucket {
+  static constexpr unsigned width = 7;
+  static constexpr std::uint8_t vacant = 0;
+
+  [[nodiscard]] static std::uint8_t tag_of(std::uint64_t hash) noexcept {
+    return static_cast<std::uint8_t>(hash | 1);
+  }
+
+  [[nodiscard]] static unsigned places_with(std::uint64_t word, std::uint8_t tag) noexcept {
+    return matching_bytes(word, tag) & ((1U << width) - 1);
+  }
+
+  [[nodiscard]] static bool overflowed(std::uint64_t word) noexcept { return word >> 56 != 0; }
+
+  void set(unsigned place, Entry* entry, std::uint8_t tag) noexcept {
+    const std::uint64_t others =
+        control.load(std::memory_order_relaxed) & ~(std::uint64_t{0xff} << place * 8);
+    entries[place].store(entry, std::memory_order_release);
+    control.store(others | std::uint64_t{tag} << place * 8, std::memory_order_release);
+  }
+
+  /// A count that reaches its limit stays there.
+  void count_overflow(int change) noexcept {
+    const std::uint64_t word = control.load(std::memory_order_relaxed);
+    if (word >> 56 == 0xff) return;
+    control.store(word + (static_cast<std::uint64_t>(change) << 56), std::memory_order_release);
+  }
+
+  std::atomic<std::uint64_t> control{0};
+  std::array<std::atomic<Entry*>, width> entries{};
+};
+
+/// A power-of-two array of buckets in one word, so that a reader gets a matching address and size
+/// from one load. The size's logarithm sits in the low bits, which alignment leaves free.
+class Buckets {
+ public:
+  Buckets() noexcept : Buckets{&none, 0} {}
+  Buckets(Bucket* first, unsigned log2_size) noexcept
+      : word_{reinterpret_cast<std::uintptr_t>(first) | log2_size} {}
+
+  [[nodiscard]] unsigned log2_size() const noexcept { return word_ % cache_line; }
+  [[nodiscard]] std::size_t size() const noexcept { return std::size_t{1} << log2_size(); }
+
+  /// The bucket that a probe for `hash` visits at its `step`th step.
+  [[nodiscard]] Bucket& at(std::uint64_t hash, std::size_t step) const noexcept {
+    return begin()[((hash >> 8) + step) & (size() - 1)];
+  }
+
+  [[nodiscard]] Bucket* begin() const noexcept {
+    return reinterpret_cast<Bucket*>(word_ - log2_size());  // NOLINT(performance-no-int-to-ptr)
+  }
+  [[nodiscard]] Bucket* end() const noexcept { return begin() + size(); }
+
+  bool operator==(const Buckets&) const = default;
+
+ private:
+  static inline constinit Bucket none{};
+
+  std::uintptr_t word_;
+};
+
+}  // namespace cachewright::detail

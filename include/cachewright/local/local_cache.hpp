@@ -1,0 +1,73 @@
+#pragma once
+
+#include <concepts>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "cachewright/core/key.hpp"
+#include "cachewright/core/ref.hpp"
+#include "cachewright/eviction/adaptive.hpp"
+#include "cachewright/local/options.hpp"
+#include "cachewright/local/tier.hpp"
+
+namespace cachewright {
+
+/// A bounded in-process map with expiry. Every call is thread-safe; `get` takes no lock and
+/// allocates nothing.
+template <CacheKey Key, std::move_constructible Value, EvictionStrategy Eviction = Adaptive>
+class LocalCache {
+ public:
+  /// Throws `InvalidArgument` unless the TTL is positive.
+  explicit LocalCache(LocalOptions<Key, Value> options = {}) : tier_{std::move(options)} {}
+
+  /// Empty if the key is not cached or has expired.
+  [[nodiscard, gnu::always_inline]] Ref<Value> get(KeyView<Key> key) {
+    const Instant now = tier_.clock().now();
+    return tier_.find(detail::hash_key(key), key, now);
+  }
+
+  /// One result for each key, in order. On a large cache, faster than a loop of `get`.
+  [[nodiscard]] std::vector<Ref<Value>> get_many(std::span<const Key> keys) {
+    return tier_.find_many(keys, tier_.clock().now());
+  }
+
+  /// Stores `value`, for `ttl` if given. An entry heavier than the capacity, or with a TTL of
+  /// zero, is not stored and evicts nothing; the key's older value goes all the same.
+  ///
+  /// Throws `InvalidArgument` if `ttl` is negative.
+  void put(Key key, Value value, std::optional<Duration> ttl = std::nullopt) {
+    detail::require(!ttl || *ttl >= Duration{0}, "ttl must not be negative");
+    const std::uint64_t hash = detail::hash_key(key);
+    auto node = Tier::NodeType::make(std::move(key), std::move(value));
+    const Instant now = tier_.clock().now();
+    node->set_expiry(tier_.clock().expiry(now, ttl ? *ttl : tier_.ttl_of(*node)));
+    typename Tier::Removals removals{tier_};
+    tier_.insert(hash, node, tier_.weight_of(*node), now, removals);
+  }
+
+  /// Returns whether the key was cached.
+  bool erase(KeyView<Key> key) {
+    typename Tier::Removals removals{tier_};
+    return tier_.erase(detail::hash_key(key), key, removals);
+  }
+
+  /// Removes every entry, in constant time. A large cache's memory is freed in the background.
+  void clear() { tier_.clear(); }
+
+  /// The number of entries. Counts expired ones until the next sweep, at most a second away.
+  [[nodiscard]] std::size_t size() const { return tier_.size(); }
+
+  /// The part of the capacity in use.
+  [[nodiscard]] std::size_t weight() const noexcept { return tier_.weight(); }
+
+  [[nodiscard]] LocalStats stats() const noexcept { return tier_.stats(); }
+
+ private:
+  using Tier = detail::LocalTier<Key, Value, Eviction>;
+
+  Tier tier_;
+};
+
+}  // namespace cachewright
