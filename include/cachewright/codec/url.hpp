@@ -1,0 +1,110 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cachewright/codec/key_text.hpp"
+#include "cachewright/core/error.hpp"
+
+namespace cachewright::detail {
+
+[[nodiscard]] inline std::string lowercase(std::string_view text) {
+  std::string lower{text};
+  for (char& each : lower) {
+    if (each >= 'A' && each <= 'Z') each = static_cast<char>(each - 'A' + 'a');
+  }
+  return lower;
+}
+
+/// `scheme://[user[:password]@][host[:port]][/path][?name=value&...]`, percent-decoded.
+///
+/// No complaint quotes the URL: in a malformed one, any part might be the password.
+struct Url {
+  Url(std::string_view text, const char* its_kind) : kind{its_kind} {
+    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+    text = text.substr(0, text.find_last_not_of(blanks) + 1);
+    const std::size_t scheme_end = text.find("://");
+    if (scheme_end == std::string_view::npos) refuse("it does not start with a scheme and ://");
+    scheme = lowercase(text.substr(0, scheme_end));
+    text.remove_prefix(scheme_end + 3);
+    if (const std::size_t at = text.rfind('@'); at != std::string_view::npos) {
+      std::string_view credentials = text.substr(0, at);
+      if (const auto secret = cut(credentials, ':')) password = decoded(*secret);
+      user = decoded(credentials);
+      text.remove_prefix(at + 1);
+    }
+    if (const auto query = cut(text, '?')) read_parameters(*query);
+    if (const auto rest = cut(text, '/')) path = decoded(*rest);
+    read_host(text);
+  }
+
+  [[noreturn]] void refuse(const std::string& cause) const {
+    throw InvalidArgument{std::string{"malformed "} + kind + " URL: " + cause};
+  }
+
+  /// Removes and returns a parameter.
+  std::optional<std::string> take(const std::string& name) {
+    auto found = parameters.extract(name);
+    return found ? std::optional{std::move(found.mapped())} : std::nullopt;
+  }
+
+  const char* kind;
+  std::string scheme;
+  std::string user;
+  std::optional<std::string> password;
+  std::string host;
+  std::optional<std::uint16_t> port;
+  std::string path;  // Without the first slash.
+  std::map<std::string, std::string> parameters;
+
+ private:
+  static constexpr std::string_view blanks = " \t\r\n";
+
+  /// Shortens `text` to what is before `separator`, and returns what is after it.
+  static std::optional<std::string_view> cut(std::string_view& text, char separator) {
+    const std::size_t at = text.find(separator);
+    if (at == std::string_view::npos) return std::nullopt;
+    const std::string_view after = text.substr(at + 1);
+    text = text.substr(0, at);
+    return after;
+  }
+
+  [[nodiscard]] std::string decoded(std::string_view text) const {
+    std::optional<std::string> plain = unescape(text);
+    if (!plain) refuse("a % is not followed by two hexadecimal digits; write % itself as %25");
+    if (plain->find('\0') != std::string::npos) refuse("it holds a NUL byte");
+    return std::move(*plain);
+  }
+
+  void read_parameters(std::optional<std::string_view> rest) {
+    while (rest && !rest->empty()) {
+      std::string_view name = *rest;
+      rest = cut(name, '&');
+      const auto value = cut(name, '=');
+      if (!value) refuse("a parameter has no value");
+      parameters[decoded(name)] = decoded(*value);
+    }
+  }
+
+  void read_host(std::string_view text) {
+    std::optional<std::string_view> digits;
+    if (text.starts_with('[')) {
+      text.remove_prefix(1);
+      std::optional<std::string_view> after = cut(text, ']');
+      if (after) digits = cut(*after, ':');
+      if (!after || !after->empty()) refuse("an IPv6 address must be written as [address]:port");
+    } else {
+      digits = cut(text, ':');
+    }
+    host = decoded(text);
+    if (!digits) return;
+    port = parse_integer<std::uint16_t>(*digits);
+    if (port.value_or(0) == 0) refuse("the port is not a number from 1 to 65535");
+  }
+};
+
+}  // namespace cachewright::detail

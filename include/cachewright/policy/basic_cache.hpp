@@ -1,0 +1,190 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <initializer_list>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "cachewright/eviction/adaptive.hpp"
+#include "cachewright/policy/read.hpp"
+#include "cachewright/policy/write.hpp"
+
+namespace cachewright {
+
+/// Any range of keys that is not itself a key.
+template <class Range, class Key>
+concept RangeOf = std::ranges::input_range<Range> && !std::convertible_to<Range, Key> &&
+                  std::constructible_from<Key, std::ranges::range_reference_t<Range>> &&
+                  !std::same_as<std::ranges::range_value_t<Range>, char>;
+
+/// What all four policies offer. Every call is thread-safe.
+///
+/// Once `write`, `invalidate` or `clear` has returned, no `get` that starts later returns the older
+/// value, from this cache or from the shared tier. They throw `WriteError` if the shared tier
+/// fails: `not_applied` before the store was touched, and `applied` after.
+template <CacheKey Key, std::move_constructible Value, EvictionStrategy Eviction>
+class BasicCache {
+ public:
+  BasicCache(BasicCache&&) noexcept = default;
+  BasicCache& operator=(BasicCache&&) noexcept = default;
+
+  /// Fences `key`, runs `change`, and invalidates the key, also when `change` throws. Returns what
+  /// `change` returns.
+  ///
+  /// `change` may call `invalidate` on any cache, for tags or for keys that it has only just
+  /// learnt. Its reads behave as in a `transaction`.
+  template <std::invocable Change>
+  decltype(auto) write(const Key& key, Change&& change) {
+    return announce({{key}}, [&](Writing&) -> decltype(auto) { return change(); });
+  }
+
+  /// The same for several keys.
+  template <RangeOf<Key> Keys = std::initializer_list<Key>, std::invocable Change>
+  decltype(auto) write(const Keys& keys, Change&& change) {
+    return announce({to_vector(keys)}, [&](Writing&) -> decltype(auto) { return change(); });
+  }
+
+  /// For an insert whose key the database chooses: `change` gets a function to call with each key
+  /// that it writes, as soon as it knows it.
+  template <std::invocable<const std::function<void(const Key&)>&> Change>
+  decltype(auto) write(Change&& change) {
+    const std::function<void(const Key&)> name = [this](const Key& key) { invalidate(key); };
+    return announce({}, [&](Writing&) -> decltype(auto) { return change(name); });
+  }
+
+  /// Drops the key from both tiers and from other processes, and defeats loads in flight.
+  void invalidate(const Key& key) { drop({{key}}); }
+
+  /// Does so for every entry that carries `tag`, in constant time.
+  template <std::same_as<Tag> T>
+  void invalidate(const T& tag) {
+    detail::check_key_size(tag.name, "a tag");
+    drop({.tags = {tag.name}});
+  }
+
+  template <RangeOf<Key> Keys = std::initializer_list<Key>>
+  void invalidate_many(const Keys& keys) {
+    drop({to_vector(keys)});
+  }
+
+  /// Invalidates every entry, in constant time.
+  void clear() { drop({.everything = true}); }
+
+  /// The number of values in the in-process tier.
+  [[nodiscard]] std::size_t size() const { return engine_->local.values().size(); }
+
+  [[nodiscard]] Stats stats() const noexcept { return engine_->stats(); }
+
+ protected:
+  using Engine = detail::Engine<Key, Value, Eviction>;
+  using Source = detail::Source<Key, Value>;
+  using Writing = detail::Write<Engine>;
+
+  BasicCache(Options<Key, Value> options, std::unique_ptr<Source> source)
+      : engine_{detail::make_at_home<Engine>(std::move(options), std::move(source))} {}
+  ~BasicCache() = default;
+
+  [[nodiscard]] const std::shared_ptr<Engine>& engine() const noexcept { return engine_; }
+
+  /// The hit path. `miss(hash, now)` answers when the in-process tier cannot.
+  template <class OnMiss>
+  [[nodiscard, gnu::always_inline]] Ref<Value> look_up(KeyView<Key> key, OnMiss miss) {
+    auto& local = engine_->local;
+    const Instant now = local.clock().now();
+    const std::uint64_t hash = detail::hash_key(key);
+    if (local.is_trusted(now)) [[likely]] {
+      if (Ref<Value> hit = local.values().find(hash, key, now, false)) [[likely]] {
+        return hit;
+      }
+    }
+    return miss(hash, now);
+  }
+
+  [[nodiscard, gnu::noinline]] Ref<Value> read(KeyView<Key> view, std::uint64_t hash, Instant now,
+                                               Source& source, bool may_hit) {
+    const std::shared_ptr<Engine> engine = engine_;  // The cache may be destroyed during the load.
+    const Key& key = as_key(view);
+    detail::Miss<Key, Value> miss{key, hash};
+    auto* pointer = &miss;
+    detail::Read<Engine>{*engine, source, may_hit, now}.run({&pointer, 1});
+    return std::move(miss.result);
+  }
+
+  [[nodiscard]] Ref<Value> read_fresh(KeyView<Key> key, Source& source) {
+    const Instant now = engine_->local.clock().now();
+    return read(key, detail::hash_key(key), now, source, !engine_->remote);
+  }
+
+  template <class Keys>
+  [[nodiscard]] std::vector<Ref<Value>> read_many(const Keys& keys, Source& source) {
+    if constexpr (std::constructible_from<std::span<const Key>, const Keys&>) {
+      return read_span(std::span<const Key>{keys}, source);
+    } else {
+      return read_span(to_vector(keys), source);
+    }
+  }
+
+  /// Runs `work(write)` with the targets fenced.
+  template <class Work>
+  decltype(auto) announce(detail::Targets<Key> targets, Work work) {
+    return detail::UnitOfWork::run([&](detail::UnitOfWork& unit) -> decltype(auto) {
+      Writing& write = Writing::in(unit, engine_);
+      write.announce(std::move(targets));
+      return work(write);
+    });
+  }
+
+  template <class Keys>
+  [[nodiscard]] static std::vector<Key> to_vector(const Keys& keys) {
+    std::vector<Key> copies;
+    for (const auto& key : keys) copies.emplace_back(key);
+    return copies;
+  }
+
+ private:
+  static decltype(auto) as_key(KeyView<Key> view) {
+    if constexpr (std::is_reference_v<KeyView<Key>>) {
+      return view;
+    } else {
+      return Key{view};
+    }
+  }
+
+  std::vector<Ref<Value>> read_span(std::span<const Key> keys, Source& source) {
+    constexpr std::size_t most_at_once = 4096;  // Bounds a query, and the lists in the shards.
+    const std::shared_ptr<Engine> engine = engine_;
+    const auto& clock = engine->local.clock();
+    auto results = engine->local.is_trusted(clock.now())
+                       ? engine->local.values().find_many(keys, clock.now())
+                       : std::vector<Ref<Value>>(keys.size());
+    std::vector<detail::Miss<Key, Value>> misses;
+    std::vector<detail::Miss<Key, Value>*> pointers;
+    for (std::size_t at = 0; at < keys.size(); misses.clear(), pointers.clear()) {
+      for (; at < keys.size() && misses.size() < most_at_once; ++at) {
+        if (!results[at]) misses.emplace_back(keys[at], detail::hash_key(keys[at]));
+      }
+      if (misses.empty()) break;
+      for (auto& miss : misses) pointers.push_back(&miss);
+      detail::Read<Engine>{*engine, source, true, clock.now()}.run(pointers);
+      for (auto& miss : misses) {
+        results[static_cast<std::size_t>(&miss.key - keys.data())] = std::move(miss.result);
+      }
+    }
+    return results;
+  }
+
+  void drop(detail::Targets<Key> targets) {
+    const bool will_go_on = detail::UnitOfWork::current() != nullptr;
+    detail::UnitOfWork::run([&](detail::UnitOfWork& unit) {
+      Writing::in(unit, engine_).invalidate(std::move(targets), will_go_on);
+    });
+  }
+
+  std::shared_ptr<Engine> engine_;
+};
+
+}  // namespace cachewright

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cachewright/codec/key_text.hpp"
+#include "cachewright/codec/value_bytes.hpp"
+#include "cachewright/core/random.hpp"
+#include "cachewright/policy/local_state.hpp"
+#include "cachewright/policy/remote_link.hpp"
+#include "cachewright/policy/settlements.hpp"
+#include "cachewright/policy/source.hpp"
+
+namespace cachewright::detail {
+
+enum class EngineEvent : std::uint8_t { remote_hit, load, query, shared_load, load_error, count };
+
+/// The parts of one cache, which `Read` and `Write` work on.
+template <class K, class V, class Eviction>
+class Engine final : public TierListener {
+ public:
+  using Key = K;
+  using Value = V;
+  using Local = LocalState<Key, Value, Eviction>;
+  using Fill = typename Local::Fill;
+
+  /// Whether keys and values have a form outside this process.
+  static constexpr bool is_shareable = Nameable<Key> && Encodable<Value>;
+
+  Engine(Options<Key, Value> its_options, std::unique_ptr<Source<Key, Value>> its_source)
+      : options{validated(std::move(its_options))},
+        source{std::move(its_source)},
+        local{options},
+        remote{options.remote ? std::make_unique<RemoteLink>(options.remote, options.on_error)
+                              : nullptr} {
+    if (!remote) return;
+    require(
+        is_shareable,
+        "a shared tier needs a key and a value with CACHEWRIGHT_FIELDS or a cachewright::Codec");
+    subscription_ =
+        options.remote->listen(*this, std::min(options.max_staleness / 4, Duration{250}));
+  }
+
+  [[nodiscard]] static std::string text_of(const Key& key) {
+    if constexpr (is_shareable) return key_text(key);
+    return {};
+  }
+
+  [[nodiscard]] static std::string encode(const Value& value) {
+    if constexpr (is_shareable) return encode_value(value);
+    return {};
+  }
+
+  [[nodiscard]] static std::optional<Value> decode(std::string_view bytes) {
+    if constexpr (is_shareable) return decode_value<Value>(bytes);
+    return std::nullopt;
+  }
+
+  /// The tag that all spellings of a key share, where the store calls different keys equal.
+  [[nodiscard]] std::optional<std::string> identity_tag(const Key& key) const {
+    std::optional<std::string> identity = source ? source->identity(key) : std::nullopt;
+    if (identity) identity->insert(0, 1, '\0');
+    return identity;
+  }
+
+  [[nodiscard]] std::vector<std::string> tags_of(const Key& key) const {
+    std::vector<std::string> tags;
+    if (options.tags_for) {
+      for (Tag& tag : options.tags_for(key)) {
+        check_key_size(tag.name, "a tag");
+        tags.push_back(std::move(tag.name));
+      }
+    }
+    if (auto identity = identity_tag(key)) tags.push_back(std::move(*identity));
+    return tags;
+  }
+
+  /// Makes a row ready to store. Without a `ttl`, chooses one. Runs user code: hold no lock.
+  [[nodiscard]] Fill prepare(const Key& key, std::optional<Value>&& row,
+                             const Conditions& conditions, Instant start,
+                             std::optional<Duration> ttl = std::nullopt) {
+    Fill fill{nullptr, 1, options.absent_ttl, start};
+    if (row) {
+      fill.node = Local::Values::NodeType::make(key, std::move(*row), conditions);
+      fill.weight = local.values().weight_of(*fill.node);
+      if (!ttl) fill.ttl = local.values().ttl_of(*fill.node);
+    }
+    fill.ttl = ttl ? *ttl : jittered(fill.ttl);
+    return fill;
+  }
+
+  /// Puts the fill's bytes and TTL into `entry`.
+  static void describe(const Fill& fill, TierEntry& entry) {
+    entry.bytes.reset();
+    if (fill.node) {
+      auto bytes = std::make_shared<const std::string>(encode(fill.node->value));
+      entry.bytes = *bytes;
+      entry.storage = std::move(bytes);
+    }
+    entry.ttl = fill.ttl;
+  }
+
+  [[nodiscard]] Stats stats() const noexcept {
+    const LocalStats tier = local.stats();
+    return {tier.hits,
+            counters.total(EngineEvent::remote_hit),
+            counters.total(EngineEvent::load),
+            counters.total(EngineEvent::query),
+            counters.total(EngineEvent::shared_load),
+            counters.total(EngineEvent::load_error),
+            remote ? remote->errors() : 0,
+            tier.evictions,
+            tier.expirations};
+  }
+
+  const Options<Key, Value> options;
+  const std::unique_ptr<Source<Key, Value>> source;  // Null where callers bring the loader.
+  const HomeProcess home;
+  Local local;
+  ThreadCounters<EngineEvent> counters;
+  Breaker store_breaker{"the store", local.clock(), 2, Duration{1000}};
+  /// Numbers the followers of loads; see `Read`.
+  std::atomic<std::uint64_t> tickets{0};
+  const std::unique_ptr<RemoteLink> remote;
+  Settlements settlements{local.clock(), remote.get(),
+                          [this](int writers) { local.clear(writers); }};
+
+ private:
+  [[nodiscard]] Duration jittered(Duration ttl) const {
+    if (ttl.count() <= 0 || ttl.count() >= end_of_time) return std::max(ttl, Duration{0});
+    const auto most =
+        static_cast<std::uint64_t>(static_cast<double>(ttl.count()) * options.ttl_jitter);
+    return ttl - Duration{static_cast<Duration::rep>((random_word() >> 41) * most >> 23)};
+  }
+
+  void on_invalidated(const TierTargets& targets) noexcept override {
+    try {
+      if (targets.everything) local.clear(0);
+      for (const std::string& tag : targets.tags) local.tags().invalidate(tag, 0);
+      if constexpr (is_shareable) {
+        for (const std::string& text : targets.keys) {
+          if (const auto key = parse_key<Key>(text)) local.invalidate(*key, 0);
+        }
+      }
+    } catch (...) {
+      report_current_error(options.on_error);
+      local.clear(0);
+    }
+    remote->announce_news();
+  }
+
+  void on_filled() noexcept override { remote->announce_news(); }
+
+  void on_heartbeat(Instant moment) noexcept override {
+    local.trust_until(Clock{nullptr}.expiry(moment, options.max_staleness));
+    remote->on_heartbeat(moment);
+  }
+
+  std::shared_ptr<void> subscription_;  // Last, so that notices stop before anything else does.
+};
+
+}  // namespace cachewright::detail

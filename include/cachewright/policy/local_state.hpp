@@ -1,0 +1,238 @@
+#pragma once
+
+// Everything that one cache holds in this process, and the rules that keep it right:
+//
+// - A load may store its result only if it is still linked into its key's shard. Invalidating a
+//   key unlinks its load and erases its entry under the shard's lock, so one of the two comes
+//   wholly first. An unlinked load gets no new followers.
+// - Tags and `clear` touch no shard: they revoke a condition or move the epoch on, and both are
+//   checked when a load is joined and when it is stored.
+// - While a key, a tag or the whole cache is fenced by a write, loads run but store nothing.
+//
+// Lock order: a shard, then a stripe of a tier.
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <unordered_map>
+#include <variant>
+
+#include "cachewright/eviction/ttl.hpp"
+#include "cachewright/local/tier.hpp"
+#include "cachewright/policy/miss.hpp"
+#include "cachewright/policy/options.hpp"
+#include "cachewright/policy/tag_table.hpp"
+
+namespace cachewright::detail {
+
+template <class Key, class Value, class Eviction>
+class LocalState {
+ public:
+  using Values = LocalTier<Key, Value, Eviction>;
+  using MissType = Miss<Key, Value>;
+  using Role = typename MissType::Role;
+
+  /// A value, or an absence if there is no node, with all that user code has to say about it.
+  struct Fill {
+    typename Values::OwnedNode node;
+    std::size_t weight = 1;
+    Duration ttl{0};
+    Instant start = 0;  // When the TTL began.
+
+    [[nodiscard]] Ref<Value> share() const noexcept { return node ? node->share() : Ref<Value>{}; }
+  };
+
+  explicit LocalState(const Options<Key, Value>& options)
+      : values_{{options.capacity, options.ttl, options.ttl_for, options.weigher,
+                 options.on_removal, options.on_error, options.clock}},
+        absences_{{.capacity = absent_capacity(options), .clock = options.clock}},
+        trusted_until_{options.remote ? 0 : end_of_time} {}
+
+  [[nodiscard]] Values& values() noexcept { return values_; }
+  [[nodiscard]] TagTable& tags() noexcept { return tags_; }
+  [[nodiscard]] const Clock& clock() const noexcept { return values_.clock(); }
+
+  /// Whether news of other processes' writes is recent enough to serve from this tier.
+  [[nodiscard]] bool is_trusted(Instant now) const noexcept {
+    if (clock().manual() != nullptr) [[unlikely]] {
+      now = coarse_now();
+    }
+    return now < trusted_until_.load(std::memory_order_acquire);
+  }
+
+  void trust_until(Instant moment) noexcept { trusted_until_.store(moment); }
+
+  /// Answers the miss from this tier if `may_hit`, or else makes it a follower or the leader.
+  /// `take_ticket` numbers the followers.
+  template <class TakeTicket>
+  void enlist(MissType& miss, bool may_hit, Instant now, TakeTicket take_ticket) {
+    Shard& shard = shard_of(miss.hash);
+    Ref<std::monostate> absence;  // Released after the lock, as that can run destructors.
+    const std::lock_guard lock{shard.mutex};
+    // Again, now under the lock: a load may have ended since the caller looked.
+    if (may_hit && look_up(miss, now, absence)) return;
+    MissType* leader = leader_of(shard, miss.hash, miss.key);
+    if (leader != nullptr && is_current(*leader)) {
+      if (!leader->shared) leader->shared = std::make_shared<SharedLoad<Value>>(leader->thread);
+      miss.shared = leader->shared;
+      miss.ticket = take_ticket();
+      miss.role = Role::follower;
+      return;
+    }
+    if (leader != nullptr) unlink(shard, *leader);
+    miss.role = Role::leader;
+    miss.thread = std::this_thread::get_id();
+    miss.epoch = epoch_.load();
+    miss.is_fenced =
+        clearers_.load() > 0 || (!shard.fences.empty() && shard.fences.contains(miss.key));
+    miss.may_cache = !miss.is_fenced;
+    miss.ticket = every_follower;
+    miss.is_linked = true;
+    miss.next = std::exchange(shard.leaders, &miss);
+  }
+
+  /// Makes the leader's result depend on its tags.
+  void depend(MissType& miss, TagTable::Watch watch) {
+    miss.may_cache = miss.may_cache && !watch.is_fenced;
+    const std::lock_guard lock{shard_of(miss.hash).mutex};
+    miss.conditions.swap(watch.conditions);
+  }
+
+  /// Ends a leader's load. Stores `fill`, if given, unless the load was overtaken.
+  void conclude(MissType& miss, Fill* fill, Instant now) {
+    Shard& shard = shard_of(miss.hash);
+    Leftovers leftovers{*this};
+    const std::lock_guard lock{shard.mutex};
+    if (!miss.is_linked) return;
+    unlink(shard, miss);
+    if (fill != nullptr && miss.may_cache && is_current(miss)) {
+      store(miss.hash, miss.key, *fill, miss.conditions, now, leftovers);
+    }
+  }
+
+  /// Ends the key's entry and load. `writers` is +1 to raise a fence, and -1 to lift one.
+  ///
+  /// `written` is stored as a fence is lifted, if nothing else touched the key since it was raised
+  /// and the epoch is still `epoch`.
+  void invalidate(const Key& key, int writers, Fill* written = nullptr, std::uint64_t epoch = 0) {
+    const std::uint64_t hash = hash_key(key);
+    Shard& shard = shard_of(hash);
+    Leftovers leftovers{*this};
+    const std::lock_guard lock{shard.mutex};
+    if (MissType* leader = leader_of(shard, hash, key)) unlink(shard, *leader);
+    values_.erase(hash, key, leftovers.values);
+    if (absences_.weight() > 0) absences_.erase(hash, key, leftovers.absences);
+    if (writers == 0 && shard.fences.empty()) return;
+    const auto found = writers > 0 ? shard.fences.try_emplace(key).first : shard.fences.find(key);
+    if (found == shard.fences.end()) return;
+    Fence& fence = found->second;
+    fence.writers += writers;
+    if (fence.writers > 0) {
+      fence.is_contested = fence.is_contested || writers <= 0 || fence.writers > 1;
+      return;
+    }
+    const bool was_alone = !fence.is_contested && epoch == epoch_.load() && clearers_.load() == 0;
+    shard.fences.erase(found);
+    if (written != nullptr && was_alone) store(hash, key, *written, {}, clock().now(), leftovers);
+  }
+
+  /// Ends every entry and load. `writers` is +1 to raise a fence, and -1 to lift one.
+  void clear(int writers) {
+    if (writers > 0) ++clearers_;
+    ++epoch_;
+    // A store that checked the old epoch is over once its shard's lock is free.
+    for (Shard& shard : shards_) const std::lock_guard lock{shard.mutex};
+    values_.clear();
+    absences_.clear();
+    if (writers < 0) --clearers_;
+  }
+
+  [[nodiscard]] std::uint64_t epoch() const noexcept { return epoch_.load(); }
+
+  [[nodiscard]] LocalStats stats() const noexcept {
+    LocalStats stats = values_.stats();
+    stats.hits += absences_.stats().hits;
+    return stats;
+  }
+
+ private:
+  /// Apart from the values, so that a flood of missing keys cannot push real rows out.
+  using Absences = LocalTier<Key, std::monostate, Ttl>;
+
+  struct Fence {
+    int writers = 0;
+    bool is_contested = false;
+  };
+
+  struct alignas(cache_line) Shard {
+    SpinMutex mutex;
+    MissType* leaders = nullptr;
+    std::unordered_map<Key, Fence, KeyHash, KeyEqual> fences;
+  };
+
+  struct Leftovers {
+    explicit Leftovers(LocalState& state) : values{state.values_}, absences{state.absences_} {}
+    typename Values::Removals values;
+    typename Absences::Removals absences;
+  };
+
+  static std::size_t absent_capacity(const Options<Key, Value>& options) noexcept {
+    const std::size_t share = options.capacity / (options.weigher ? 1024 : 10);
+    if (options.absent_ttl == Duration{0}) return 0;
+    return std::min(options.capacity, std::max<std::size_t>(share, 1024));
+  }
+
+  Shard& shard_of(std::uint64_t hash) noexcept { return shards_[hash >> 58]; }
+
+  static MissType* leader_of(const Shard& shard, std::uint64_t hash, const Key& key) {
+    MissType* leader = shard.leaders;
+    while (leader != nullptr && (leader->hash != hash || !same_key(leader->key, key))) {
+      leader = leader->next;
+    }
+    return leader;
+  }
+
+  static void unlink(Shard& shard, MissType& miss) noexcept {
+    MissType** link = &shard.leaders;
+    while (*link != &miss) link = &(*link)->next;
+    *link = miss.next;
+    miss.is_linked = false;
+  }
+
+  [[nodiscard]] bool is_current(const MissType& leader) const noexcept {
+    return leader.epoch == epoch_.load() && all_hold(leader.conditions);
+  }
+
+  bool look_up(MissType& miss, Instant now, Ref<std::monostate>& absence) {
+    miss.result = values_.find(miss.hash, miss.key, now, false);
+    if (!miss.result && absences_.weight() > 0) absence = absences_.find(miss.hash, miss.key, now);
+    if (!miss.result && !absence) return false;
+    miss.role = Role::done;
+    return true;
+  }
+
+  void store(std::uint64_t hash, const Key& key, Fill& fill, const Conditions& conditions,
+             Instant now, Leftovers& leftovers) {
+    const Instant expiry = clock().expiry(fill.start, fill.ttl);
+    if (fill.node) {
+      if (absences_.weight() > 0) absences_.erase(hash, key, leftovers.absences);
+      fill.node->set_expiry(expiry);
+      values_.insert(hash, fill.node, fill.weight, now, leftovers.values);
+    } else {
+      values_.erase(hash, key, leftovers.values);
+      auto absence = Absences::NodeType::make(key, std::monostate{}, conditions);
+      absence->set_expiry(expiry);
+      absences_.insert(hash, absence, 1, now, leftovers.absences);
+    }
+  }
+
+  std::array<Shard, 64> shards_;
+  TagTable tags_;
+  Values values_;
+  Absences absences_;
+  std::atomic<Instant> trusted_until_;
+  std::atomic<std::uint64_t> epoch_{0};
+  std::atomic<int> clearers_{0};
+};
+
+}  // namespace cachewright::detail

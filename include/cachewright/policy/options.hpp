@@ -1,0 +1,97 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cachewright/core/shared_tier.hpp"
+#include "cachewright/guard/load_limit.hpp"
+#include "cachewright/local/options.hpp"
+
+namespace cachewright {
+
+/// Names a group of one cache's entries, so that they can be invalidated together.
+struct Tag {
+  std::string name;
+};
+
+/// Asks `get` to skip the in-process tier, and so to see what any process has written.
+inline constexpr struct Fresh {
+} fresh{};
+
+template <class Key, class Value>
+struct Options {
+  /// The in-process tier's most entries, or with a weigher its most weight. 0 turns it off.
+  std::size_t capacity = default_capacity;
+  /// How long a value lives, in both tiers together. Hits do not extend it.
+  Duration ttl = default_ttl;
+  /// The shared tier, for example `redis.tier("users")`.
+  std::shared_ptr<SharedTier> remote{};
+
+  /// Overrides `ttl` for each value.
+  TtlChooser<Key, Value> ttl_for{};
+  /// Each TTL is shortened by a random part of up to this, so that entries do not expire together.
+  double ttl_jitter = 0.1;
+  /// How long "no such row" is remembered, and never longer than `ttl`. 0 means not at all.
+  Duration absent_ttl = std::chrono::seconds{10};
+  /// The tags of a key's entry. Called before each load, so it cannot depend on the value.
+  std::function<std::vector<Tag>(const Key&)> tags_for{};
+  Weigher<Key, Value> weigher{};
+
+  /// The longest that a call waits for other callers, the load limit or a journal. It does not
+  /// interrupt a loader; the adapters have timeouts of their own.
+  Duration timeout = std::chrono::seconds{10};
+  /// Null gives the cache a `LoadLimit` of its own, with default options.
+  std::shared_ptr<LoadLimit> load_limit{};
+
+  /// The longest that the in-process tier may serve a value that another process has changed.
+  Duration max_staleness = std::chrono::seconds{1};
+  /// For loaders that read replicas which the library cannot see: after a write, nothing is cached
+  /// for the key for this long, and then it is deleted again. Must exceed the replicas' lag.
+  Duration double_delete_delay{0};
+  /// Lets writes go on while the shared tier is unreachable; their invalidations are replayed
+  /// later. Until then, processes that can reach it may read old values.
+  bool write_without_remote = false;
+
+  /// Hears of values that leave the in-process tier.
+  RemovalListener<Key, Value> on_removal{};
+  /// Hears of failures that reach no caller, such as a read that went round a dead shared tier.
+  ErrorHandler on_error{};
+  /// Null means the system's monotonic clock. The shared tier always runs in real time.
+  ManualClock* clock = nullptr;
+};
+
+/// Counts since the cache was made. Hits include cached absence.
+struct Stats {
+  std::uint64_t local_hits = 0;
+  std::uint64_t remote_hits = 0;
+  std::uint64_t loads = 0;         ///< Keys asked of the store.
+  std::uint64_t queries = 0;       ///< Calls of a loader; a batch is one.
+  std::uint64_t shared_loads = 0;  ///< Misses answered by another caller's load.
+  std::uint64_t load_errors = 0;
+  std::uint64_t remote_errors = 0;
+  std::uint64_t evictions = 0;
+  std::uint64_t expirations = 0;
+};
+
+namespace detail {
+
+template <class Key, class Value>
+[[nodiscard]] Options<Key, Value> validated(Options<Key, Value> options) {
+  require(options.ttl > Duration{0}, "ttl must be positive");
+  require(options.ttl_jitter >= 0 && options.ttl_jitter < 1, "ttl_jitter must be in [0, 1)");
+  require(options.absent_ttl >= Duration{0}, "absent_ttl must not be negative");
+  require(options.timeout > Duration{0}, "timeout must be positive");
+  require(options.max_staleness >= Duration{20}, "max_staleness must be at least 20 ms");
+  require(options.double_delete_delay >= Duration{0}, "double_delete_delay must not be negative");
+  options.absent_ttl = std::min(options.absent_ttl, options.ttl);
+  if (!options.load_limit) options.load_limit = std::make_shared<LoadLimit>();
+  return options;
+}
+
+}  // namespace detail
+}  // namespace cachewright

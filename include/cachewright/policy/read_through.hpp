@@ -1,0 +1,64 @@
+#pragma once
+
+#include "cachewright/policy/basic_cache.hpp"
+
+namespace cachewright {
+
+/// A cache that owns its loader. Callers wrap their writes in `write`.
+template <CacheKey Key, std::move_constructible Value, EvictionStrategy Eviction = Adaptive>
+class ReadThrough : public BasicCache<Key, Value, Eviction> {
+  using Base = BasicCache<Key, Value, Eviction>;
+
+ public:
+  /// Takes a loader, a batch loader or a store, by value; `std::ref` and `std::shared_ptr` work.
+  ///
+  /// Throws `InvalidArgument`, naming the option, if one is out of range.
+  template <class From>
+    requires ReadableStoreOf<From, Key, Value> || LoaderOf<From, Key, Value> ||
+             BatchLoaderOf<From, Key, Value>
+  explicit ReadThrough(From from, Options<Key, Value> options = {})
+      : Base{std::move(options), make_source(std::move(from))} {}
+
+  /// Returns the value for `key`, loading it on a miss. Empty means "no such row".
+  ///
+  /// Concurrent misses on one key share one load, across processes if there is a shared tier. The
+  /// loader runs with no lock held, and may read other keys. If the shared tier fails, the read
+  /// goes on without it.
+  ///
+  /// Throws what the loader throws, unchanged, and caches nothing in that case. Throws `LoadCycle`
+  /// if a loader needs its own key, `Overloaded` from the load limit, `Timeout` if another caller's
+  /// load outlasts the timeout, and `Unavailable` while the store's breaker is open.
+  [[nodiscard, gnu::always_inline]] Ref<Value> get(KeyView<Key> key) {
+    return this->look_up(key, [&](std::uint64_t hash, Instant now) {
+      return this->read(key, hash, now, *this->engine()->source, true);
+    });
+  }
+
+  /// Skips the in-process tier, so it sees every write that any process has finished.
+  [[nodiscard]] Ref<Value> get(KeyView<Key> key, Fresh /*fresh*/) {
+    return this->read_fresh(key, *this->engine()->source);
+  }
+
+  /// One result for each key, in order. A source that can batch gets the misses in one call, up to
+  /// 4,096 at a time.
+  template <RangeOf<Key> Keys = std::initializer_list<Key>>
+  [[nodiscard]] std::vector<Ref<Value>> get_many(const Keys& keys) {
+    return this->read_many(keys, *this->engine()->source);
+  }
+
+ protected:
+  ReadThrough(Options<Key, Value> options, std::unique_ptr<typename Base::Source> source)
+      : Base{std::move(options), std::move(source)} {}
+
+ private:
+  template <class From>
+  static std::unique_ptr<typename Base::Source> make_source(From from) {
+    if constexpr (ReadableStoreOf<From, Key, Value>) {
+      return std::make_unique<detail::StoreSource<Key, Value, From>>(std::move(from));
+    } else {
+      return std::make_unique<detail::LoaderSource<Key, Value, From>>(std::move(from));
+    }
+  }
+};
+
+}  // namespace cachewright

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cachewright/core/error.hpp"
+#include "cachewright/core/store.hpp"
+
+namespace cachewright::detail {
+
+/// Where the read path gets rows. Virtual, so that the path is compiled once for all loaders.
+template <class Key, class Value>
+class Source {
+ public:
+  using Row = std::optional<Value>;
+
+  virtual ~Source() = default;
+
+  virtual Row load(const Key& key) = 0;
+
+  /// Only if `can_batch`.
+  virtual std::vector<Row> load_many(const std::vector<Key>& keys) = 0;
+  [[nodiscard]] virtual bool can_batch() const noexcept = 0;
+
+  /// See `ReadableStoreOf`.
+  virtual std::optional<std::string> identity(const Key& /*key*/) { return std::nullopt; }
+
+  /// A change that is newer than anything in the shared tier or the store.
+  virtual std::optional<Row> pending(const Key& /*key*/) { return std::nullopt; }
+  [[nodiscard]] virtual bool may_have_pending() const noexcept { return false; }
+};
+
+template <class Row>
+[[nodiscard]] std::vector<Row> one_for_each(std::vector<Row> rows, std::size_t keys) {
+  if (rows.size() != keys) {
+    throw InvalidArgument{"a batch loader returned " + std::to_string(rows.size()) +
+                          " results for " + std::to_string(keys) + " keys"};
+  }
+  return rows;
+}
+
+/// A loader or batch loader. `Load` may be a reference.
+template <class Key, class Value, class Load>
+class LoaderSource final : public Source<Key, Value> {
+ public:
+  using Row = std::optional<Value>;
+
+  explicit LoaderSource(Load load) : load_{std::forward<Load>(load)} {}
+
+  Row load(const Key& key) override {
+    if constexpr (LoaderOf<Load, Key, Value>) {
+      return load_(key);
+    } else {
+      return std::move(one_for_each(load_(std::vector<Key>{key}), 1).front());
+    }
+  }
+
+  std::vector<Row> load_many(const std::vector<Key>& keys) override {
+    if constexpr (!LoaderOf<Load, Key, Value>) return load_(keys);
+    return {};
+  }
+
+  [[nodiscard]] bool can_batch() const noexcept override { return !LoaderOf<Load, Key, Value>; }
+
+ private:
+  Load load_;
+};
+
+/// The reading half of a store, as the interface `Base`.
+template <class Key, class Value, class Store, class Base = Source<Key, Value>>
+class StoreSource : public Base {
+ public:
+  using Row = std::optional<Value>;
+
+  explicit StoreSource(Store store) : store_{std::move(store)} {
+    if constexpr (is_a<Store, std::shared_ptr> || is_a<Store, std::unique_ptr>) {
+      require(store_ != nullptr, "the store is a null pointer");
+    }
+  }
+
+  Row load(const Key& key) override { return store().load(key); }
+
+  std::vector<Row> load_many(const std::vector<Key>& keys) override {
+    if constexpr (has_load_many) return store().load_many(keys);
+    return {};
+  }
+
+  [[nodiscard]] bool can_batch() const noexcept override { return has_load_many; }
+
+  std::optional<std::string> identity(const Key& key) override {
+    if constexpr (requires { store().identity(key); }) return store().identity(key);
+    return std::nullopt;
+  }
+
+ protected:
+  Unwrapped<Store> store() noexcept { return unwrap(store_); }
+
+ private:
+  static constexpr bool has_load_many =
+      requires(Unwrapped<Store> store, const std::vector<Key>& keys) { store.load_many(keys); };
+
+  Store store_;
+};
+
+}  // namespace cachewright::detail

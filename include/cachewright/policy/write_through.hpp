@@ -1,0 +1,97 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "cachewright/guard/key_turns.hpp"
+#include "cachewright/policy/read_through.hpp"
+#include "cachewright/policy/sink.hpp"
+
+namespace cachewright {
+
+/// A cache that owns its store, and writes to it before it returns.
+///
+/// The writes throw what the store throws, unchanged, and `WriteError` if the shared tier fails.
+/// Either way the cache is left equal to the store.
+template <CacheKey Key, std::move_constructible Value, EvictionStrategy Eviction = Adaptive>
+class WriteThrough : public ReadThrough<Key, Value, Eviction> {
+  using Base = ReadThrough<Key, Value, Eviction>;
+  using Writing = typename Base::Writing;
+
+ public:
+  /// Takes the store by value; `std::ref` and `std::shared_ptr` work too.
+  template <StoreOf<Key, Value> Store>
+  explicit WriteThrough(Store store, Options<Key, Value> options = {})
+      : Base{std::move(options),
+             std::make_unique<detail::StoreSink<Key, Value, Store>>(std::move(store))} {}
+
+  /// Saves the row, and caches it unless another write to the key overlapped.
+  void put(const Key& key, Value value) {
+    check(key, value);
+    const bool may_cache = detail::UnitOfWork::current() == nullptr;
+    change({key}, false, [&](Writing& write) {
+      write.offer(key, sink().save(key, std::move(value)), may_cache);
+    });
+  }
+
+  /// Saves the rows, in one transaction if the store has them, and invalidates their keys.
+  void put_many(const std::vector<std::pair<Key, Value>>& rows) {
+    std::vector<Key> keys;
+    for (const auto& [key, value] : rows) {
+      check(key, value);
+      keys.push_back(key);
+    }
+    change(keys, false, [&](Writing&) { sink().apply(rows, {}); });
+  }
+
+  void erase(const Key& key) {
+    change({key}, false, [&](Writing&) { sink().erase(key); });
+  }
+
+  /// Applies `edit` to the stored row, atomically, and returns the new value; empty if there is no
+  /// row. `edit` may run more than once.
+  ///
+  /// If the store has no atomic `update`, this cache's own writes take turns instead. That is not
+  /// enough over a shared tier or in a transaction, so there it throws `InvalidArgument`.
+  template <std::invocable<Value&> Edit>
+  Ref<Value> update(const Key& key, Edit&& edit) {
+    const auto* unit = detail::UnitOfWork::current();
+    detail::require(
+        sink().can_update() ||
+            !(this->engine()->remote || (unit != nullptr && unit->is_transaction)),
+        "over a shared tier or in a transaction, update needs a store with an atomic update");
+    return change({key}, true, [&](Writing& write) {
+      return write.offer(key, sink().update(key, [&](Value& value) { edit(value); }),
+                         unit == nullptr);
+    });
+  }
+
+ private:
+  using Turns = detail::KeyTurns<Key>;
+
+  detail::Sink<Key, Value>& sink() noexcept {
+    return static_cast<detail::Sink<Key, Value>&>(*this->engine()->source);
+  }
+
+  /// Refuses a row before the store has it, rather than failing every read afterwards.
+  void check(const Key& key, const Value& value) {
+    sink().check(key, value);
+    if (this->engine()->remote) static_cast<void>(Base::Engine::encode(value));
+  }
+
+  template <class Work>
+  decltype(auto) change(const std::vector<Key>& keys, bool alone, Work work) {
+    std::optional<typename Turns::Turn> turn;
+    if (!sink().can_update()) {
+      turn.emplace(*turns_, keys, alone, detail::deadline_in(this->engine()->options.timeout));
+    }
+    return this->announce({keys}, work);
+  }
+
+  std::unique_ptr<Turns> turns_ = std::make_unique<Turns>();
+};
+
+}  // namespace cachewright
