@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace cachewright::detail::mysql {
+
+/// Bytes that the server must not read as text. Only ever a parameter: results are strings.
+struct Blob {
+  std::string bytes;
+  bool operator==(const Blob&) const = default;
+};
+
+using Time = std::chrono::microseconds;
+using DateTime = std::chrono::sys_time<Time>;
+
+/// A parameter, or one value of a result. DECIMAL travels as text, so nothing rounds it.
+using Cell = std::variant<std::monostate, std::int64_t, std::uint64_t, double, std::string, Blob,
+                          DateTime, Time>;
+using Cells = std::vector<Cell>;
+
+/// No less than the packet that carries the cells.
+[[nodiscard]] inline std::size_t packet_size(std::span<const Cell> cells) noexcept {
+  std::size_t bytes = 16 * (cells.size() + 1);
+  for (const Cell& cell : cells) {
+    if (const auto* text = std::get_if<std::string>(&cell)) bytes += text->size();
+    if (const auto* blob = std::get_if<Blob>(&cell)) bytes += blob->bytes.size();
+  }
+  return bytes;
+}
+
+struct Result {
+  std::vector<std::string> columns;
+  std::vector<Cells> rows;
+  std::uint64_t affected_rows = 0;
+  std::uint64_t last_insert_id = 0;
+};
+
+}  // namespace cachewright::detail::mysql

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace cachewright::detail::mysql {
+
+/// The backticked form of a name, which keeps it a name whatever it holds.
+[[nodiscard]] inline std::string quoted_name(std::string_view name) {
+  std::string out = "`";
+  for (const char each : name) out.append(each == '`' ? 2 : 1, each);
+  return out + '`';
+}
+
+/// What `information_schema` says about a column.
+struct Column {
+  enum class Family : std::uint8_t {
+    integer,
+    real,
+    decimal,
+    text,
+    binary,
+    enumeration,
+    date,
+    date_time,
+    time,
+    other_text,  // JSON, SET and the like: read and written as text, but no use as a key.
+  };
+
+  std::string name;
+  std::string type;       // For example "int".
+  std::string full_type;  // For example "int unsigned".
+  Family family = Family::other_text;
+  unsigned bits = 0;   // Of an integer or a real.
+  unsigned scale = 0;  // Digits after the point, of a decimal or a time.
+  std::uint64_t length = 0;
+  std::string charset;
+  std::string collation;
+  bool is_nullable = false;
+  bool is_generated = false;
+};
+
+}  // namespace cachewright::detail::mysql

@@ -1,0 +1,204 @@
+#pragma once
+
+#include <fcntl.h>
+#include <mysql.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+
+#include "cachewright/core/time.hpp"
+#include "cachewright/mysql/address.hpp"
+#include "cachewright/mysql/binding.hpp"
+#include "cachewright/mysql/failure.hpp"
+
+namespace cachewright::detail::mysql {
+
+/// One session, with its prepared statements. Every call throws `Failure`.
+class Connection {
+ public:
+  Connection(const Address& address, Duration timeout)
+      : name_{address.name()},
+        timeout_{
+            std::chrono::ceil<std::chrono::seconds>(std::min(timeout, Duration{1'000'000'000}))} {
+    // The library's own lazy start-up is not thread-safe.
+    [[maybe_unused]] static const int started = mysql_library_init(0, nullptr, nullptr);
+    handle_.reset(mysql_init(nullptr));
+    if (!handle_) throw std::bad_alloc{};
+    connect(address);
+    // Strict, so that no value is silently cut. The server gives up on a lock before the client
+    // does, and before a dead writer's fence expires.
+    const std::string lock_wait = std::to_string(std::clamp<long>(timeout_.count() - 1, 1, 8));
+    command("SET autocommit = 1, time_zone = '+00:00', innodb_lock_wait_timeout = " + lock_wait +
+            ", lock_wait_timeout = " + lock_wait +
+            ", sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')");
+    const Result limit = run(prepare("SELECT CAST(@@max_allowed_packet AS UNSIGNED)"), {});
+    max_packet_ = std::get<std::uint64_t>(limit.rows.at(0).at(0));
+  }
+
+  [[nodiscard]] bool is_mariadb() const noexcept {
+    return std::string_view{mysql_get_server_info(handle_.get())}.find("MariaDB") !=
+           std::string_view::npos;
+  }
+
+  [[nodiscard]] bool is_in_transaction() const noexcept {
+    const unsigned status = handle_->server_status;
+    return (status & SERVER_STATUS_IN_TRANS) != 0 || (status & SERVER_STATUS_AUTOCOMMIT) == 0;
+  }
+
+  /// An open transaction would give the next borrower an old snapshot.
+  [[nodiscard]] bool is_usable() const noexcept { return !is_broken_ && !is_in_transaction(); }
+
+  /// An idle session has nothing to read unless the server has closed it. Finding that out before a
+  /// write keeps its outcome known.
+  [[nodiscard]] bool was_closed() noexcept {
+    pollfd watched{socket(), POLLIN, 0};
+    is_broken_ = is_broken_ || poll(&watched, 1, 0) > 0;
+    return is_broken_;
+  }
+
+  /// Runs a statement that has no parameters, and discards any rows.
+  Result command(const std::string& sql) {
+    const Deadline deadline = deadline_in(timeout_);
+    if (mysql_real_query(handle_.get(), sql.data(), sql.size()) != 0) fail(deadline);
+    const Result result{{}, {}, mysql_affected_rows(handle_.get()), mysql_insert_id(handle_.get())};
+    int more = 0;
+    do {
+      mysql_free_result(mysql_store_result(handle_.get()));
+    } while ((more = mysql_next_result(handle_.get())) == 0);
+    if (more > 0 || mysql_errno(handle_.get()) != 0) fail(deadline);
+    return result;
+  }
+
+  /// The result is valid until the next call of `prepare`.
+  [[nodiscard]] MYSQL_STMT* prepare(const std::string& sql) {
+    if (const auto found = statements_.find(sql); found != statements_.end())
+      return found->second.get();
+    if (statements_.size() >= max_statements) statements_.erase(statements_.begin());
+    Owned<MYSQL_STMT> statement{mysql_stmt_init(handle_.get())};
+    if (!statement) throw std::bad_alloc{};
+    const Deadline deadline = deadline_in(timeout_);
+    if (mysql_stmt_prepare(statement.get(), sql.data(), sql.size()) != 0)
+      fail(statement.get(), deadline);
+    return statements_.emplace(sql, std::move(statement)).first->second.get();
+  }
+
+  Result run(MYSQL_STMT* statement, std::span<const Cell> cells) {
+    if (const auto wanted = mysql_stmt_param_count(statement); wanted != cells.size()) {
+      throw Failure{Failure::Kind::bad_setup, "the statement has " + std::to_string(wanted) +
+                                                  " placeholders, but got " +
+                                                  std::to_string(cells.size()) + " values"};
+    }
+    Parameters parameters{cells};
+    if (packet_size(cells) > max_packet_) {  // The server would just hang up.
+      throw Failure{Failure::Kind::bad_row, name_ +
+                                                ": the data is larger than max_allowed_packet, " +
+                                                std::to_string(max_packet_) + " bytes"};
+    }
+    const Deadline deadline = deadline_in(timeout_);
+    if ((!cells.empty() && mysql_stmt_bind_param(statement, parameters.binds())) ||
+        mysql_stmt_execute(statement) != 0) {
+      fail(statement, deadline);
+    }
+    Result result{{}, {}, mysql_stmt_affected_rows(statement), mysql_stmt_insert_id(statement)};
+    if (mysql_stmt_field_count(statement) > 0) fetch(statement, result, deadline);
+    while (mysql_more_results(handle_.get())) {  // A procedure ends with a status of its own.
+      if (mysql_stmt_next_result(statement) > 0) fail(statement, deadline);
+      mysql_stmt_free_result(statement);
+    }
+    return result;
+  }
+
+ private:
+  struct Close {
+    void operator()(MYSQL* handle) const noexcept { mysql_close(handle); }
+    void operator()(MYSQL_STMT* statement) const noexcept { mysql_stmt_close(statement); }
+    void operator()(MYSQL_RES* metadata) const noexcept { mysql_free_result(metadata); }
+  };
+
+  template <class T>
+  using Owned = std::unique_ptr<T, Close>;
+
+  static constexpr std::size_t max_statements = 128;  // The server limits them across sessions.
+
+  [[nodiscard]] int socket() const noexcept {
+#ifdef MARIADB_PACKAGE_VERSION
+    return mysql_get_socket(handle_.get());
+#else
+    return handle_->net.fd;
+#endif
+  }
+
+  void connect(const Address& address) {
+    const auto seconds = static_cast<unsigned>(timeout_.count());
+    for (const auto option :
+         {MYSQL_OPT_CONNECT_TIMEOUT, MYSQL_OPT_READ_TIMEOUT, MYSQL_OPT_WRITE_TIMEOUT}) {
+      mysql_options(handle_.get(), option, &seconds);
+    }
+    const bool is_tcp = address.socket.empty();
+    const unsigned protocol = is_tcp ? MYSQL_PROTOCOL_TCP : MYSQL_PROTOCOL_SOCKET;
+    const unsigned off = 0;
+    mysql_options(handle_.get(), MYSQL_OPT_PROTOCOL, &protocol);
+    mysql_options(handle_.get(), MYSQL_OPT_LOCAL_INFILE, &off);
+    mysql_options(handle_.get(), MYSQL_SET_CHARSET_NAME, "utf8mb4");
+    const Deadline deadline = deadline_in(timeout_);
+    if (mysql_real_connect(handle_.get(), is_tcp ? address.host.c_str() : nullptr,
+                           address.user.c_str(), address.password.c_str(),
+                           address.database.empty() ? nullptr : address.database.c_str(),
+                           address.port, is_tcp ? nullptr : address.socket.c_str(), 0) == nullptr) {
+      fail(deadline);
+    }
+    fcntl(socket(), F_SETFD, FD_CLOEXEC);
+  }
+
+  void fetch(MYSQL_STMT* statement, Result& result, Deadline deadline) {
+    const bool was_broken = std::exchange(is_broken_, true);  // Until every row has been read.
+    const Owned<MYSQL_RES> metadata{mysql_stmt_result_metadata(statement)};
+    if (!metadata) fail(statement, deadline);
+    const std::span<const MYSQL_FIELD> fields{mysql_fetch_fields(metadata.get()),
+                                              mysql_num_fields(metadata.get())};
+    for (const MYSQL_FIELD& field : fields)
+      result.columns.emplace_back(field.name, field.name_length);
+    RowBuffer buffer{fields};
+    if (mysql_stmt_bind_result(statement, buffer.binds())) fail(statement, deadline);
+    for (int status = 0; (status = mysql_stmt_fetch(statement)) != MYSQL_NO_DATA;) {
+      if (status == 1 || !buffer.take(statement, result.rows.emplace_back()))
+        fail(statement, deadline);
+    }
+    is_broken_ = was_broken;
+  }
+
+  [[noreturn]] void fail(Deadline deadline) {
+    fail(mysql_errno(handle_.get()), mysql_sqlstate(handle_.get()), mysql_error(handle_.get()),
+         deadline);
+  }
+
+  [[noreturn]] void fail(MYSQL_STMT* statement, Deadline deadline) {
+    fail(mysql_stmt_errno(statement), mysql_stmt_sqlstate(statement), mysql_stmt_error(statement),
+         deadline);
+  }
+
+  /// The libraries report a timeout as a lost connection.
+  [[noreturn]] void fail(unsigned code, const char* state, const char* message, Deadline deadline) {
+    const Failure failure{Failure::kind_of(code, state),
+                          name_ + ": " + message + " (error " + std::to_string(code) + ')'};
+    // After a failover, a read-only server is the wrong one to stay connected to.
+    is_broken_ = is_broken_ || failure.is_lost() || code == 1290;
+    if (failure.is_lost() && has_passed(deadline - Duration{10})) {
+      throw Failure{Failure::Kind::timed_out, name_ + ": timed out"};
+    }
+    throw Failure{failure};
+  }
+
+  std::string name_;
+  std::chrono::seconds timeout_;
+  Owned<MYSQL> handle_;
+  std::unordered_map<std::string, Owned<MYSQL_STMT>> statements_;
+  std::uint64_t max_packet_ = ~std::uint64_t{0};
+  bool is_broken_ = false;
+};
+
+}  // namespace cachewright::detail::mysql

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cachewright/core/scoped.hpp"
+#include "cachewright/mysql/replicas.hpp"
+
+namespace cachewright::detail::mysql {
+
+/// Decides where a statement runs, and what its failure means for the caller.
+class CACHEWRIGHT_PROCESS_WIDE Database {
+ public:
+  Database(const Address& address, const std::vector<std::string>& replicas,
+           std::size_t connections, Duration timeout) try
+      : primary_{address, connections, timeout},
+        is_mariadb_{primary_.borrow()->is_mariadb()},
+        replicas_{replicas, connections, timeout} {
+  } catch (const Failure& failure) {
+    failure.throw_for_read();
+  }
+
+  [[nodiscard]] bool is_mariadb() const noexcept { return is_mariadb_; }
+  [[nodiscard]] bool is_in_transaction() const noexcept { return own_transaction() != nullptr; }
+
+  /// Sees every commit that came before the call. May run twice.
+  Result read(const std::string& sql, std::span<const Cell> parameters,
+              bool may_use_replica = false) try {
+    const auto run = [&](Connection& connection) {
+      return connection.run(connection.prepare(sql), parameters);
+    };
+    if (Transaction* transaction = own_transaction()) return transaction->run(run);
+    if (auto result = may_use_replica ? replicas_.read(primary_, sql, parameters) : std::nullopt) {
+      return std::move(*result);
+    }
+    return primary_.read(run);
+  } catch (const Failure& failure) {
+    failure.throw_for_read();
+  }
+
+  /// Runs at most once. Throws `WriteError`.
+  Result write(const std::string& sql, std::span<const Cell> parameters) {
+    bool is_sent = false;
+    const auto run = [&](Connection& connection) {
+      MYSQL_STMT* statement = parameters.empty() ? nullptr : connection.prepare(sql);
+      is_sent = true;
+      return statement != nullptr ? connection.run(statement, parameters) : connection.command(sql);
+    };
+    Transaction* transaction = own_transaction();
+    try {
+      if (transaction != nullptr) return transaction->run(run);
+      const Server::Loan connection = primary_.borrow();
+      Result result = run(*connection);
+      require(!connection->is_in_transaction(), "use MySql::transaction to begin a transaction");
+      return result;
+    } catch (const Failure& failure) {
+      failure.throw_for_write(is_sent && transaction == nullptr);
+    }
+  }
+
+  /// Runs `work` in a transaction on one connection, which this thread's statements use meanwhile.
+  /// A nested call joins the outer one.
+  void atomically(const std::function<void()>& work) {
+    if (is_in_transaction()) return work();
+    bool is_committing = false;
+    try {
+      Transaction transaction{this, primary_.borrow(), innermost_};
+      const Scoped pinned{innermost_, &transaction};
+      transaction.connection->command("START TRANSACTION");
+      try {
+        work();
+      } catch (...) {
+        transaction.roll_back();
+        throw;
+      }
+      transaction.run([&](Connection& connection) {
+        is_committing = true;
+        return connection.command("COMMIT");
+      });
+    } catch (const Failure& failure) {
+      failure.throw_for_write(is_committing);
+    }
+  }
+
+ private:
+  struct Transaction {
+    /// A deadlock rolls the transaction back, and later statements would each commit by themselves.
+    template <class Statement>
+    Result run(Statement statement) {
+      if (doom) throw Failure{Failure::Kind::busy, "the transaction has already failed: " + *doom};
+      try {
+        return statement(*connection);
+      } catch (const Failure& failure) {
+        if (failure.is_lost() || failure.kind == Failure::Kind::busy) doom = failure.what();
+        throw;
+      }
+    }
+
+    void roll_back() const {
+      try {
+        if (!connection->was_closed()) connection->command("ROLLBACK");
+      } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): closing the session rolls back.
+      }
+    }
+
+    const Database* database;
+    Server::Loan connection;
+    Transaction* outer;
+    std::optional<std::string> doom{};
+  };
+
+  [[nodiscard]] Transaction* own_transaction() const noexcept {
+    Transaction* transaction = innermost_;
+    while (transaction != nullptr && transaction->database != this)
+      transaction = transaction->outer;
+    return transaction;
+  }
+
+  static inline constinit thread_local Transaction* innermost_ = nullptr;
+
+  Server primary_;
+  const bool is_mariadb_;
+  Replicas replicas_;
+};
+
+}  // namespace cachewright::detail::mysql

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "cachewright/core/error.hpp"
+
+namespace cachewright::detail::mysql {
+
+/// What the client library reported. Becomes one of the public errors once it is known whether the
+/// statement was a read or a write.
+struct Failure : Error {
+  enum class Kind : std::uint8_t {
+    lost,       // The connection is gone, or the statement was cut short.
+    timed_out,  // As `lost`, at the deadline.
+    bad_row,    // The server will never take this data.
+    bad_setup,  // Credentials, privileges, names or syntax.
+    busy,       // Anything else: a lock, a deadlock, a read-only or full server.
+  };
+
+  Failure(Kind its_kind, const std::string& message) : Error{message}, kind{its_kind} {}
+
+  [[nodiscard]] static Kind kind_of(unsigned code, std::string_view state) noexcept {
+    // Shutdown, aborted or unreadable packets, interruption, KILL and the idle timeout.
+    constexpr std::array lost{1053U, 1152U, 1158U, 1159U, 1160U, 1161U, 1317U, 1927U, 4031U};
+    // Data errors outside the SQLSTATE classes for them: an oversized row, truncation, invalid text
+    // or values, and CHECK.
+    constexpr std::array bad_row{1118U, 1265U, 1267U, 1270U, 1271U,
+                                 1300U, 1366U, 3819U, 3854U, 3988U};
+    // The limits on a user's connections and statements, which are in the class for syntax.
+    constexpr std::array busy{1203U, 1226U, 1461U};
+    const auto is_in = [&](const auto& codes) {
+      return std::ranges::find(codes, code) != codes.end();
+    };
+    if ((code >= 2000 && code < 3000) || is_in(lost)) return Kind::lost;
+    if (is_in(busy)) return Kind::busy;
+    const std::string_view group = state.substr(0, 2);
+    if (is_in(bad_row) || group == "21" || group == "22" || group == "23" || group == "45")
+      return Kind::bad_row;
+    if (group == "42" || group == "28" || group == "3D") return Kind::bad_setup;
+    return Kind::busy;
+  }
+
+  [[nodiscard]] bool is_lost() const noexcept {
+    return kind == Kind::lost || kind == Kind::timed_out;
+  }
+
+  [[noreturn]] void throw_for_read() const {
+    if (kind == Kind::timed_out) throw Timeout{what()};
+    if (kind == Kind::bad_row || kind == Kind::bad_setup) throw InvalidArgument{what()};
+    throw Unavailable{what()};
+  }
+
+  /// `could_commit` says whether the server was sent something that commits.
+  [[noreturn]] void throw_for_write(bool could_commit) const {
+    if (kind == Kind::bad_row) throw Rejected{what()};
+    throw WriteError{could_commit && is_lost() ? Outcome::unknown : Outcome::not_applied, what()};
+  }
+
+  Kind kind;
+};
+
+}  // namespace cachewright::detail::mysql

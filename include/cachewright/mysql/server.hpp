@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "cachewright/core/pool.hpp"
+#include "cachewright/mysql/connection.hpp"
+
+namespace cachewright::detail::mysql {
+
+/// The connections to one server. Calls throw `Failure`.
+class Server {
+ public:
+  using Loan = Pool<Connection>::Loan;
+
+  Server(const Address& address, std::size_t connections, Duration timeout)
+      : pool_{address.name(), connections, timeout,
+              [=] { return std::make_unique<Connection>(address, timeout); }} {}
+
+  /// A connection that was open a moment ago.
+  [[nodiscard]] Loan borrow() {
+    try {
+      if (Loan loan = pool_.borrow(); !loan->was_closed()) return loan;
+      pool_.close_idle();
+      return pool_.borrow();
+    } catch (const Timeout& timeout) {
+      throw Failure{Failure::Kind::busy, timeout.what()};
+    }
+  }
+
+  /// Calls `use(connection)`, and once more if the connection is lost: for reads only.
+  template <class Use>
+  auto read(Use use) {
+    for (bool is_retry = false;; is_retry = true) {
+      const Loan loan = borrow();
+      try {
+        return use(*loan);
+      } catch (const Failure& failure) {
+        if (is_retry || failure.kind != Failure::Kind::lost) throw;
+        pool_.close_idle();
+      }
+    }
+  }
+
+ private:
+  Pool<Connection> pool_;
+};
+
+}  // namespace cachewright::detail::mysql

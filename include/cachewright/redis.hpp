@@ -1,0 +1,46 @@
+#pragma once
+
+// Redis as the shared tier. Needs hiredis and xxHash: link `cachewright::redis`.
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "cachewright/cachewright.hpp"
+#include "cachewright/redis/tier.hpp"
+
+namespace cachewright {
+
+struct RedisOptions {
+  /// The most connections for commands. One more listens for invalidations.
+  std::size_t connections = 16;
+  /// For each of: connecting, waiting for a free connection, and a round trip.
+  Duration timeout = std::chrono::seconds{1};
+};
+
+/// A client of one server, Redis 6.2 or later. Thread-safe; copies share their connections, which
+/// last as long as any tier does.
+class Redis {
+ public:
+  /// Connects to `redis://[[user]:password@]host[:port][/database]` or
+  /// `redis+unix://[[user]:password@]/path[?db=database]`.
+  ///
+  /// Throws `InvalidArgument` for a malformed URL or wrong credentials, and `Unavailable` if the
+  /// server cannot be reached. After that it reconnects by itself.
+  explicit Redis(std::string_view url, RedisOptions options = {})
+      : client_{detail::make_at_home<detail::redis::Client>(
+            detail::redis::Address{url}, options.connections, options.timeout)} {}
+
+  /// For `Options::remote`. Caches with the same tier name share their entries.
+  [[nodiscard]] std::shared_ptr<SharedTier> tier(const std::string& name) const {
+    detail::require(!name.empty(), "a tier needs a name");
+    return std::make_shared<detail::redis::Tier>(client_, key_text(name));
+  }
+
+ private:
+  std::shared_ptr<detail::redis::Client> client_;
+};
+
+}  // namespace cachewright

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <hiredis/hiredis.h>
+
+#include <cstddef>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace cachewright::detail::redis {
+
+/// Commands to send together. Arguments carry their length, so any bytes stay data.
+class Pipeline {
+ public:
+  /// Starts a command that will have `count` words, its name included.
+  Pipeline& begin(std::size_t count) {
+    ++commands_;
+    return head('*', count);
+  }
+
+  /// Adds one word, made of the parts.
+  template <class... Parts>
+  Pipeline& word(const Parts&... parts) {
+    head('$', (std::string_view{parts}.size() + ...));
+    (bytes_.append(parts), ...);
+    bytes_ += "\r\n";
+    return *this;
+  }
+
+  Pipeline& command(std::initializer_list<std::string_view> words) {
+    begin(words.size());
+    for (const std::string_view each : words) word(each);
+    return *this;
+  }
+
+  [[nodiscard]] std::string_view bytes() const noexcept { return bytes_; }
+  [[nodiscard]] std::size_t commands() const noexcept { return commands_; }
+
+ private:
+  Pipeline& head(char kind, std::size_t number) {
+    bytes_ += kind;
+    bytes_ += std::to_string(number);
+    bytes_ += "\r\n";
+    return *this;
+  }
+
+  std::string bytes_;
+  std::size_t commands_ = 0;
+};
+
+struct FreeReply {
+  void operator()(redisReply* reply) const noexcept { freeReplyObject(reply); }
+};
+
+using Reply = std::unique_ptr<redisReply, FreeReply>;
+
+/// Empty for nil and for anything else that is not text.
+[[nodiscard]] inline std::string_view text_of(const redisReply& reply) noexcept {
+  return reply.str != nullptr ? std::string_view{reply.str, reply.len} : std::string_view{};
+}
+
+/// Empty for anything that is not an array.
+[[nodiscard]] inline std::span<redisReply* const> elements_of(const redisReply& reply) noexcept {
+  return {reply.element, reply.elements};
+}
+
+}  // namespace cachewright::detail::redis
