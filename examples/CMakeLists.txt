@@ -1,0 +1,11 @@
+foreach(example IN ITEMS cache_aside read_through write_through write_behind own_strategy)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE cachewright::cachewright)
+  add_test(NAME example_${example} COMMAND ${example})
+endforeach()
+target_link_libraries(write_behind PRIVATE cachewright::journal)
+
+add_executable(shop shop/main.cpp)
+target_link_libraries(shop PRIVATE cachewright::redis cachewright::mysql cachewright::journal)
+add_test(NAME example_shop COMMAND shop)
+add_test(NAME example_shop_on_servers COMMAND with-servers $<TARGET_FILE:shop> --servers)

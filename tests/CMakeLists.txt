@@ -1,0 +1,25 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# One program for the tests of the given directories, so that they share servers and build time.
+function(cachewright_add_suite name)
+  list(TRANSFORM ARGN APPEND "/*_test.cpp")
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_executable(${name}_tests ${sources})
+  set_target_properties(${name}_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+  target_link_libraries(${name}_tests PRIVATE support cachewright::journal GTest::gmock_main rapidcheck)
+  target_compile_definitions(${name}_tests PRIVATE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}"
+                                                   TOOL="$<TARGET_FILE:cachewright-tool>")
+  add_dependencies(${name}_tests cachewright-tool)
+  add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+endfunction()
+
+cachewright_add_suite(local core codec eviction local guard)
+cachewright_add_suite(policy policy journal)
+cachewright_add_suite(adapter redis mysql stack)
+
+if(CACHEWRIGHT_EXAMPLES)
+  add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_SOURCE_DIR}
+                                ${PROJECT_BINARY_DIR})
+endif()

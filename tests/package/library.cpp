@@ -1,0 +1,5 @@
+#include "library.hpp"
+
+Handle READ(Cache& cache, const char* key) {
+  return cache.get(key);
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cachewright/cachewright.hpp>
+
+using Cache = cachewright::LocalCache<std::string, std::shared_ptr<int>>;
+using Handle = cachewright::Ref<std::shared_ptr<int>>;
+
+[[gnu::visibility("default")]] Handle first_read(Cache& cache, const char* key);
+[[gnu::visibility("default")]] Handle second_read(Cache& cache, const char* key);

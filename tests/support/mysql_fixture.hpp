@@ -1,0 +1,36 @@
+#pragma once
+
+#include "cachewright/mysql.hpp"
+#include "support/fixtures.hpp"
+#include "support/servers.hpp"
+
+namespace support {
+
+using Users = cw::MySqlTable<&User::id>;
+using UserCache = cw::WriteThrough<std::uint64_t, User>;
+
+/// The tests share one server, and each starts with an empty database and a table `users`.
+class WithMySql : public testing::Test {
+ protected:
+  static MySqlServer& mysql() {
+    static MySqlServer server;
+    return server;
+  }
+
+  static cw::MySql fresh_database() {
+    cw::MySql database{mysql().url(), {.timeout = 20s}};
+    for (const auto& table : database.query<std::string>("SHOW TABLES")) {
+      database.execute("DROP TABLE " + cw::detail::mysql::quoted_name(table));
+    }
+    database.execute(
+        "CREATE TABLE users (id BIGINT UNSIGNED PRIMARY KEY, name VARCHAR(20) NOT NULL, balance "
+        "BIGINT NOT NULL)");
+    return database;
+  }
+
+  const User ada{42, "Ada", 100};
+  cw::MySql db = fresh_database();
+  Users users{db, "users"};
+};
+
+}  // namespace support

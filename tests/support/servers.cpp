@@ -1,0 +1,132 @@
+#include "support/servers.hpp"
+
+#include <unistd.h>
+
+#include <fstream>
+#include <stdexcept>
+
+#include "cachewright/core/random.hpp"
+#include "cachewright/mysql/client.hpp"
+#include "cachewright/redis/connection.hpp"
+
+namespace support {
+
+namespace cw = cachewright;
+
+void Server::start() {
+  Process& process = process_.emplace(command_, directory_ / "log");
+  const auto answers = [&] {
+    try {
+      if (!process.has_ended()) probe();
+      return true;
+    } catch (const cw::Error&) {
+      return false;
+    }
+  };
+  if (!eventually(answers, std::chrono::seconds{90}) || process.has_ended()) {
+    throw std::runtime_error{command_.front() + " did not start:\n" +
+                             read_file(directory_ / "log")};
+  }
+}
+
+RedisServer::RedisServer() : password{cw::detail::random_token()} {
+  std::ofstream{directory_ / "config"}
+      << "bind 127.0.0.1\nsave \"\"\nport " << port_ << "\ndir " << directory_ / ""
+      << "\nunixsocket " << directory_ / "socket" << "\nrequirepass " << password << '\n';
+  command_ = {find_program({"redis-server", "valkey-server"}), directory_ / "config"};
+  start();
+}
+
+std::string RedisServer::url_at(std::uint16_t port) const {
+  return "redis://:" + password + "@127.0.0.1:" + std::to_string(port);
+}
+
+std::string RedisServer::command(std::initializer_list<std::string_view> words) const {
+  namespace redis = cw::detail::redis;
+  redis::Connection connection{redis::Address{url()}, std::chrono::seconds{10}};
+  const auto replies = connection.run(redis::Pipeline{}.command(words));
+  const redisReply& reply = *replies.front();
+  if (reply.type == REDIS_REPLY_INTEGER) return std::to_string(reply.integer);
+  std::string text{redis::text_of(reply)};
+  for (const redisReply* element : redis::elements_of(reply))
+    text.append(redis::text_of(*element)) += '\n';
+  return text;
+}
+
+std::uint64_t RedisServer::calls_of(const std::string& name) const {
+  const std::string stats = command({"INFO", "commandstats"});
+  const std::string label = "cmdstat_" + name + ":calls=";
+  const std::size_t at = stats.find(label);
+  return at == std::string::npos ? 0 : std::stoull(stats.substr(at + label.size()));
+}
+
+void RedisServer::probe() const {
+  command({"DBSIZE"});
+}
+
+MySqlServer::MySqlServer(const MySqlServer* primary) : password{cw::detail::random_token()} {
+  const std::string program = find_program({"mariadbd", "mysqld"});
+  const bool is_mariadb = program.ends_with("mariadbd");
+  std::vector<std::string> common{"--no-defaults", "--datadir=" + (directory_ / "data").string(),
+                                  "--tmpdir=" + (directory_ / "").string()};
+  if (geteuid() == 0) common.emplace_back("--user=root");
+
+  std::vector<std::string> install{is_mariadb ? find_program({"mariadb-install-db"}) : program};
+  install.insert(install.end(), common.begin(), common.end());
+  install.emplace_back(is_mariadb ? "--skip-test-db" : "--initialize-insecure");
+  install.emplace_back("--skip-name-resolve");
+  if (Process{install, directory_ / "log"}.wait() != 0) {
+    throw std::runtime_error{install.front() + " failed:\n" + read_file(directory_ / "log")};
+  }
+  std::ofstream{directory_ / "init.sql"}
+      << "SET sql_log_bin = 0;\nCREATE DATABASE IF NOT EXISTS shop CHARACTER SET utf8mb4;\n"
+      << "CREATE USER IF NOT EXISTS app@'127.0.0.1' IDENTIFIED BY '" << password
+      << "', app@localhost IDENTIFIED BY '" << password << "';\n"
+      << "GRANT ALL ON *.* TO app@'127.0.0.1', app@localhost;\nDROP USER IF EXISTS "
+         "root@localhost;\n";
+
+  command_ = {program};
+  command_.insert(command_.end(), common.begin(), common.end());
+  command_.insert(
+      command_.end(),
+      {"--bind-address=127.0.0.1", "--skip-name-resolve", "--port=" + std::to_string(port_),
+       "--socket=" + socket(), "--server-id=" + std::to_string(port_), "--log-bin=binlog",
+       "--relay-log=relay", "--binlog-format=ROW", "--max-connections=500",
+       "--init-file=" + (directory_ / "init.sql").string()});
+  if (!is_mariadb) {
+    command_.insert(command_.end(),
+                    {"--mysqlx=OFF", "--gtid-mode=ON", "--enforce-gtid-consistency=ON"});
+  }
+  start();
+  if (primary != nullptr) follow(*primary, is_mariadb);
+}
+
+std::string MySqlServer::url_at(std::uint16_t port) const {
+  return "mysql://app:" + password + "@127.0.0.1:" + std::to_string(port) + "/shop";
+}
+
+void MySqlServer::execute(const std::string& sql) const {
+  cw::MySql{url(), {.timeout = std::chrono::seconds{60}}}.execute(sql);
+}
+
+std::uint64_t MySqlServer::status(const std::string& name) const {
+  using Row = std::pair<std::string, std::uint64_t>;
+  return cw::MySql{url()}.query<Row>("SHOW GLOBAL STATUS LIKE '" + name + '\'').at(0).second;
+}
+
+void MySqlServer::probe() const {
+  execute("DO 1");
+}
+
+void MySqlServer::follow(const MySqlServer& primary, bool is_mariadb) const {
+  const std::string source = is_mariadb ? " MASTER" : " SOURCE";
+  execute(std::string{is_mariadb ? "CHANGE MASTER TO MASTER_USE_GTID = slave_pos,"
+                                 : "CHANGE REPLICATION SOURCE TO SOURCE_AUTO_POSITION = 1, "
+                                   "GET_SOURCE_PUBLIC_KEY = 1,"} +
+          source + "_HOST = '127.0.0.1'," + source + "_PORT = " + std::to_string(primary.port()) +
+          ',' + source + "_USER = 'app'," + source + "_PASSWORD = '" + primary.password + "'," +
+          source + "_CONNECT_RETRY = 1");
+  execute("START REPLICA");
+}
+
+}  // namespace support

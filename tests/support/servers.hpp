@@ -1,0 +1,88 @@
+#pragma once
+
+// Real servers on loopback, from the PATH. One that fails to start throws, with its log.
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/process.hpp"
+#include "support/proxy.hpp"
+
+namespace support {
+
+class Server {
+ public:
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  virtual ~Server() = default;
+
+  [[nodiscard]] std::uint16_t port() const noexcept { return port_; }
+  [[nodiscard]] std::string socket() const { return directory_ / "socket"; }
+  [[nodiscard]] std::string url() const { return url_at(port_); }
+
+  /// For going through a proxy.
+  [[nodiscard]] virtual std::string url_at(std::uint16_t port) const = 0;
+
+  /// Returns once it answers. After `kill`, it comes back with what it had on disk.
+  void start();
+  void kill() { process_->kill(); }
+  void freeze() { process_->freeze(); }
+  void thaw() const { process_->thaw(); }
+
+ protected:
+  Server() = default;
+
+  /// Throws `cachewright::Unavailable` until the server is ready.
+  virtual void probe() const = 0;
+
+  const TempDir directory_;
+  const std::uint16_t port_ = free_port();
+  std::vector<std::string> command_;
+
+ private:
+  std::optional<Process> process_;
+};
+
+class RedisServer final : public Server {
+ public:
+  RedisServer();
+
+  [[nodiscard]] std::string url_at(std::uint16_t port) const override;
+
+  /// The reply as text; an array's elements are separated by line ends.
+  std::string command(std::initializer_list<std::string_view> words) const;
+
+  /// How often the server has run a command since it started.
+  [[nodiscard]] std::uint64_t calls_of(const std::string& name) const;
+
+  const std::string password;
+
+ private:
+  void probe() const override;
+};
+
+/// MariaDB or MySQL, whichever comes first in the PATH, with the binary log and GTIDs on.
+class MySqlServer final : public Server {
+ public:
+  /// With a `primary`, it is that server's replica.
+  explicit MySqlServer(const MySqlServer* primary = nullptr);
+
+  [[nodiscard]] std::string url_at(std::uint16_t port) const override;
+
+  void execute(const std::string& sql) const;
+
+  /// A global status variable.
+  [[nodiscard]] std::uint64_t status(const std::string& name) const;
+
+  const std::string password;
+
+ private:
+  void probe() const override;
+  void follow(const MySqlServer& primary, bool is_mariadb) const;
+};
+
+}  // namespace support

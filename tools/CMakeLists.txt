@@ -1,0 +1,12 @@
+find_package(CLI11 QUIET)
+if(NOT CLI11_FOUND OR NOT TARGET cachewright::journal)
+  message(STATUS "The cachewright tool is not built: it needs CLI11, SQLite and xxHash")
+  return()
+endif()
+
+add_executable(cachewright-tool main.cpp journal_command.cpp)
+set_target_properties(cachewright-tool PROPERTIES OUTPUT_NAME cachewright)
+target_link_libraries(cachewright-tool PRIVATE cachewright::journal CLI11::CLI11)
+if(CACHEWRIGHT_INSTALL)
+  install(TARGETS cachewright-tool)
+endif()

@@ -1,0 +1,17 @@
+#include <exception>
+#include <iostream>
+#include <string>
+
+#include "cachewright/core/version.hpp"
+#include "commands.hpp"
+
+int main(int argc, char** argv) try {
+  CLI::App app{"Operates on cachewright's files", "cachewright"};
+  app.set_version_flag("--version", std::string{cachewright::version});
+  app.require_subcommand(1);
+  tool::add_journal_command(app);
+  CLI11_PARSE(app, argc, argv);
+} catch (const std::exception& error) {
+  std::cerr << "cachewright: " << error.what() << '\n';
+  return 1;
+}
