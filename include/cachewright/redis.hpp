@@ -14,7 +14,7 @@
 namespace cachewright {
 
 struct RedisOptions {
-  /// The most connections for commands. One more listens for invalidations.
+  /// The most connections for commands. Two more serve the listener for invalidations.
   std::size_t connections = 16;
   /// For each of: connecting, waiting for a free connection, and a round trip.
   Duration timeout = std::chrono::seconds{1};

@@ -46,6 +46,17 @@ TEST(Ref, HeldForLongKeepsOnlyItsOwnValue) {
   EXPECT_LT(token.use_count(), 100);
 }
 
+TEST(Ref, AValueMayOwnACacheWhoseSweepWouldFreeIt) {
+  cw::ManualClock clock;
+  cw::LocalCache<int, std::shared_ptr<Tokens>> outer{{.capacity = 100'000}};
+  auto inner = std::make_shared<Tokens>(cw::LocalOptions<int, Token>{.clock = &clock});
+  const std::weak_ptr<Tokens> watched = inner;
+  outer.put(1, std::move(inner));
+  outer.erase(1);
+  clock.advance(1s);
+  EXPECT_TRUE(eventually([&] { return watched.expired(); }));
+}
+
 template <class Eviction>
 void stress() {
   constexpr int keys = 6000;

@@ -188,6 +188,29 @@ TEST_F(WriteBehind, UpdatesLoseNothing) {
   EXPECT_EQ(store.peek(1).value().size(), 400U);
 }
 
+TEST_F(WriteBehind, AWriteAroundItComesAfterWhatIsPending) {
+  Behind cache = open();
+  cache.put(1, "pending");
+  cache.write(1, [&] { store.set(1, "direct"); });
+  EXPECT_EQ(copy_of(cache.get(1)), "direct");
+  EXPECT_TRUE(cache.flush(1min));
+  EXPECT_EQ(store.peek(1), "direct");
+}
+
+TEST_F(WriteBehind, NothingFollowsABatchThatCouldStillLand) {
+  Behind cache = open();
+  store.before_save = [](int, const std::string&) {
+    throw cw::WriteError{cw::Outcome::unknown, "lost"};
+  };
+  cache.put(1, "first");
+  clock.advance(100ms);
+  store.before_save = nullptr;
+  cache.put(1, "second");
+  EXPECT_FALSE(cache.flush(1ms));
+  clock.advance(10s);
+  EXPECT_EQ(store.peek(1), "second");
+}
+
 TEST_F(WriteBehind, CannotJoinATransaction) {
   Behind cache = open();
   EXPECT_THROW(cw::transaction([&] { cache.put(1, "a"); }), cw::InvalidArgument);

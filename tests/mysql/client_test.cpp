@@ -92,6 +92,29 @@ TEST_F(MySqlClient, TimesOutOnASilentServer) {
   EXPECT_EQ(far.query<int>("SELECT 1").at(0), 1);
 }
 
+TEST_F(MySqlClient, StopsAWriteThatItHasGivenUpOn) {
+  users.save(42, ada);
+  const cw::MySql hasty{mysql().url(), {.timeout = 1s}};
+  EXPECT_THAT([&] { hasty.execute("UPDATE users SET balance = SLEEP(?)", 3); },
+              fails_as(cw::Outcome::unknown));
+  EXPECT_EQ(db.query<int>("SELECT balance FROM users FOR UPDATE").at(0), 100);
+}
+
+TEST_F(MySqlClient, AFailedProcedureLeavesNoTransactionInThePool) {
+  db.execute(
+      "CREATE PROCEDURE half() BEGIN START TRANSACTION; INSERT INTO users VALUES (1, '', 0); "
+      "INSERT INTO users VALUES (1, '', 0); END");
+  EXPECT_THROW(db.execute("CALL half()"), cw::Rejected);
+  EXPECT_FALSE(users.load(1));
+  db.execute("DROP PROCEDURE half");
+}
+
+TEST_F(MySqlClient, ReportsAnErrorThatComesWithTheRows) {
+  users.save_many({{1, {1, "a", 0}}, {2, {2, "b", 0}}});
+  EXPECT_THROW(db.execute("SELECT (SELECT id FROM users WHERE id <= o.id) FROM users o"),
+               cw::WriteError);
+}
+
 TEST_F(MySqlClient, ATransactionSeesItsOwnWritesAndPublishesOnlyItsCommit) {
   UserCache cache{users};
   cache.put(42, ada);

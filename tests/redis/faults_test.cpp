@@ -108,6 +108,15 @@ TEST_F(Faults, AFrozenRedisCostsOneTimeout) {
   EXPECT_TRUE(comes_to_hit(reader, 1));
 }
 
+TEST_F(Faults, ADemotedPrimaryIsNoLongerTrusted) {
+  Reading reader{std::ref(store), shared({.max_staleness = 200ms})};
+  ASSERT_TRUE(comes_to_hit(reader, 1));
+  const RedisServer successor;  // Its password differs, so the link stays down.
+  server.command({"REPLICAOF", "127.0.0.1", std::to_string(successor.port())});
+  store.set(1, "new");
+  EXPECT_TRUE(comes_to(reader, 1, "new"));
+}
+
 TEST_F(Faults, ASnapshotRevivesNoDeletedEntry) {
   static_cast<void>(direct.get(1));
   server.command({"SAVE"});

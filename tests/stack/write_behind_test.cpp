@@ -41,7 +41,7 @@ TEST_F(SharedWriteBehind, ASecondJournalIsRefusedUntilTheFirstIsDrained) {
 TEST_F(SharedWriteBehind, TakingOverStopsTheOldOwner) {
   Cache old = open("first");
   old.put(42, ada);
-  const Cache usurper = open("second", {.take_over = true});
+  static_cast<void>(open("second", {.take_over = true}));
   EXPECT_FALSE(old.flush(300ms));
   EXPECT_TRUE(eventually([&] {
     return testing::Value([&] { old.erase(1); }, fails_with<cw::WriteError>("taken over"));

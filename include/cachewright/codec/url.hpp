@@ -33,6 +33,9 @@ struct Url {
     text.remove_prefix(scheme_end + 3);
     if (const std::size_t at = text.rfind('@'); at != std::string_view::npos) {
       std::string_view credentials = text.substr(0, at);
+      if (credentials.find_first_of("/?") != std::string_view::npos) {
+        refuse("write / and ? in a password as %2F and %3F, and an @ after the host as %40");
+      }
       if (const auto secret = cut(credentials, ':')) password = decoded(*secret);
       user = decoded(credentials);
       text.remove_prefix(at + 1);

@@ -8,6 +8,8 @@
 #include <thread>
 #include <utility>
 
+#include "cachewright/core/hazard.hpp"
+#include "cachewright/core/scoped.hpp"
 #include "cachewright/core/time.hpp"
 
 namespace cachewright::detail {
@@ -73,12 +75,18 @@ class Agenda {
     task.due = end_of_time;
     task.running = true;
     lock.unlock();
-    const Instant next = task.run();
+    const Instant next = [&] {
+      const Scoped deferring{defers_reclaiming, true};
+      return task.run();
+    }();
     lock.lock();
     task.running = false;
     task.due = std::min(task.due, next);
     if (task.due != cancelled && task.due != end_of_time) enqueue(task);
     finished_.notify_all();
+    lock.unlock();
+    reclaim_all();
+    lock.lock();
   }
 
   [[noreturn]] void work() {

@@ -46,7 +46,7 @@ class Clock {
       : manual_{manual}, lag_{manual != nullptr ? Duration{0} : coarse_lag()} {}
 
   /// Cheap enough for a hit; may be a few milliseconds behind.
-  [[nodiscard]] Instant now() const noexcept {
+  [[nodiscard, gnu::always_inline]] Instant now() const noexcept {
     if (manual_ != nullptr) [[unlikely]] {
       return manual_->now();
     }

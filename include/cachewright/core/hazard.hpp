@@ -20,6 +20,7 @@
 
 #include "cachewright/core/platform.hpp"
 #include "cachewright/core/process.hpp"
+#include "cachewright/core/spare_blocks.hpp"
 #include "cachewright/core/spin_mutex.hpp"
 
 namespace cachewright::detail {
@@ -44,6 +45,9 @@ using HazardSlot = std::atomic<std::uintptr_t>;
 /// Asks a slot's holder to reclaim when it lets go. A hint: if it is lost, a later scan does it.
 inline constexpr std::uintptr_t awaited = 1;
 
+/// A thread scans once the pressure of what it has retired adds up to this.
+inline constexpr std::size_t reclaim_pressure = 64;
+
 struct Retired {
   const Counted* node;
   Destroy destroy;
@@ -55,21 +59,27 @@ struct alignas(cache_line) ThreadRecord {
   alignas(cache_line) std::size_t index = 0;
   ThreadRecord* next = nullptr;
   std::atomic<bool> in_use{true};
+  alignas(cache_line) SpareBlocks spare;
   alignas(cache_line) SpinMutex mutex;
   std::vector<Retired> retired;  // Guarded by `mutex`, as is `pressure`.
   std::size_t pressure = 0;
 
-  [[nodiscard]] HazardSlot& free_slot() noexcept {
+  /// Null if only the last is left.
+  [[nodiscard, gnu::always_inline]] HazardSlot* free_slot() noexcept {
     HazardSlot* slot = slots.data();
     while (slot->load(std::memory_order_acquire) != 0) [[unlikely]] {
-      ++slot;
+      if (++slot == &slots.back()) return nullptr;
     }
-    return *slot;
+    return slot;
   }
 };
 
 CACHEWRIGHT_PROCESS_WIDE inline constinit std::atomic<ThreadRecord*> thread_records{nullptr};
 CACHEWRIGHT_PROCESS_WIDE inline constinit thread_local ThreadRecord* own_record = nullptr;
+
+/// Set while this thread runs background work for a cache. A value may own that very cache, whose
+/// destructor waits for the work to end, so nothing is destroyed until then.
+CACHEWRIGHT_PROCESS_WIDE inline constinit thread_local bool defers_reclaiming = false;
 
 /// In a forked child, forgets what a thread that no longer exists was in the middle of.
 inline void unlock_records_after_fork() noexcept {
@@ -114,12 +124,13 @@ CACHEWRIGHT_PROCESS_WIDE [[gnu::noinline]] inline ThreadRecord& adopt_record() {
 
 /// Drops what `owner` retired and no slot holds. With `chase`, holders finish the job.
 [[gnu::noinline]] inline void reclaim(ThreadRecord& owner, bool chase) noexcept {
+  if (defers_reclaiming) return;
   std::vector<Retired> batch;
   {
     const std::lock_guard lock{owner.mutex};
     if (owner.retired.empty()) return;
     batch.swap(owner.retired);
-    owner.retired.reserve(batch.size());
+    owner.retired.reserve(reclaim_pressure);
     owner.pressure = 0;
   }
 #if !defined(__SANITIZE_THREAD__)  // g++ refuses a fence there; the lock above stands in for it.
@@ -149,9 +160,6 @@ CACHEWRIGHT_PROCESS_WIDE [[gnu::noinline]] inline ThreadRecord& adopt_record() {
     reclaim(*record, true);
   }
 }
-
-/// A thread scans once the pressure of what it has retired adds up to this.
-inline constexpr std::size_t reclaim_pressure = 64;
 
 /// Hands over the table's reference to an unlinked node. May run destructors: hold no lock.
 inline void retire(Retired node, std::size_t pressure) noexcept {

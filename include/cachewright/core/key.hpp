@@ -37,6 +37,16 @@ using KeyView = std::conditional_t<std::same_as<Key, std::string>, std::string_v
 
 namespace detail {
 
+/// The key itself, copied only if the view is not one.
+template <class Key>
+[[nodiscard]] decltype(auto) owned_key(KeyView<Key> view) {
+  if constexpr (std::is_reference_v<KeyView<Key>>) {
+    return view;
+  } else {
+    return Key{view};
+  }
+}
+
 /// Multiplies to 128 bits and folds the halves together.
 [[nodiscard]] inline std::uint64_t fold(std::uint64_t left, std::uint64_t right) noexcept {
   __extension__ using Wide = unsigned __int128;
@@ -48,7 +58,7 @@ inline constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
 inline constexpr std::uint64_t root_three = 0xbb67ae8584caa73b;
 
 /// Two rounds, because one leaves strided keys in clumps.
-[[nodiscard]] inline std::uint64_t mix(std::uint64_t word) noexcept {
+[[nodiscard, gnu::always_inline]] inline std::uint64_t mix(std::uint64_t word) noexcept {
   return fold(fold(word ^ root_three, golden_ratio), golden_ratio);
 }
 
@@ -62,7 +72,7 @@ template <class Word>
   return word;
 }
 
-[[nodiscard]] inline std::uint64_t hash_text(std::string_view text) noexcept {
+[[nodiscard, gnu::always_inline]] inline std::uint64_t hash_text(std::string_view text) noexcept {
   const std::uint64_t seed = reinterpret_cast<std::uintptr_t>(&text_seed) * golden_ratio;
   const char* at = text.data();
   const char* const end = at + text.size();
@@ -89,7 +99,7 @@ template <class Word>
 
 /// For this process only: never store or share the result.
 template <class T>
-[[nodiscard]] std::uint64_t hash_key(const T& key) {
+[[nodiscard, gnu::always_inline]] inline std::uint64_t hash_key(const T& key) {
   if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
     return mix(static_cast<std::uint64_t>(key));
   } else if constexpr (std::same_as<T, std::string> || std::same_as<T, std::string_view>) {
@@ -103,9 +113,24 @@ template <class T>
   }
 }
 
+/// For the usual lengths, without a call or a loop.
+[[nodiscard, gnu::always_inline]] inline bool same_text(std::string_view left,
+                                                        std::string_view right) noexcept {
+  const std::size_t size = left.size();
+  if (size != right.size() || size < 8 || size > 32) return left == right;
+  const auto differs_at = [&](std::size_t at) {
+    return read_word<std::uint64_t>(left.data() + at) ^ read_word<std::uint64_t>(right.data() + at);
+  };
+  const std::size_t inner = size > 16 ? 8 : 0;
+  return (differs_at(0) | differs_at(inner) | differs_at(size - 8 - inner) |
+          differs_at(size - 8)) == 0;
+}
+
 template <class Key, class Other>
-[[nodiscard]] bool same_key(const Key& key, const Other& other) {
-  if constexpr (Composite<Key>) {
+[[nodiscard, gnu::always_inline]] inline bool same_key(const Key& key, const Other& other) {
+  if constexpr (std::same_as<Key, std::string_view>) {
+    return same_text(key, other);
+  } else if constexpr (Composite<Key>) {
     return std::apply(
         [&](const auto&... mine) {
           return std::apply([&](const auto&... theirs) { return (same_key(mine, theirs) && ...); },

@@ -27,6 +27,16 @@ inline constexpr bool address_sanitizer = true;
 inline constexpr bool address_sanitizer = false;
 #endif
 
+/// Fetches a cache line in the state that a write needs, while other work goes on.
+inline void prefetch_for_writing(const void* address) noexcept {
+#if defined(__x86_64__)
+  // The builtin only reads, unless the user compiles for a particular processor.
+  asm volatile("prefetchw %a0" : : "p"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /// Tells the processor that this thread is spinning.
 inline void pause_briefly() noexcept {
 #if defined(__x86_64__) || defined(__i386__)

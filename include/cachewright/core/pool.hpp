@@ -21,7 +21,8 @@ template <class Connection>
 class Pool {
   struct GiveBack {
     Pool* pool;
-    void operator()(Connection* connection) const noexcept { pool->give_back(connection); }
+    std::size_t era;
+    void operator()(Connection* connection) const noexcept { pool->give_back(connection, era); }
   };
 
  public:
@@ -43,33 +44,37 @@ class Pool {
       throw Timeout{server_ + ": timed out waiting for a free connection"};
     }
     --available_;
+    const GiveBack ticket{this, era_};
     if (!idle_.empty()) {
-      Loan loan{idle_.back().release(), GiveBack{this}};
+      Loan loan{idle_.back().release(), ticket};
       idle_.pop_back();
       return loan;
     }
     lock.unlock();
     try {
-      return Loan{open_().release(), GiveBack{this}};
+      return Loan{open_().release(), ticket};
     } catch (...) {
-      give_back(nullptr);
+      ticket(nullptr);
       throw;
     }
   }
 
-  /// When one connection turns out to be dead, the others usually are too.
-  void close_idle() {
+  /// When one connection turns out to be dead or on the wrong server, so are the others, usually.
+  /// Those on loan are closed when they come back.
+  void close_all() {
     std::vector<std::unique_ptr<Connection>> closing;
     const std::lock_guard lock{mutex_};
     closing.swap(idle_);
+    ++era_;
   }
 
  private:
-  void give_back(Connection* returned) noexcept {
+  void give_back(Connection* returned, std::size_t era) noexcept {
     std::unique_ptr<Connection> connection{returned};
+    const bool is_usable = connection && connection->is_usable();
     {
       const std::lock_guard lock{mutex_};
-      if (connection && connection->is_usable()) idle_.push_back(std::move(connection));
+      if (is_usable && era == era_) idle_.push_back(std::move(connection));
       ++available_;
     }
     returned_.notify_one();
@@ -83,6 +88,7 @@ class Pool {
   std::condition_variable returned_;
   std::vector<std::unique_ptr<Connection>> idle_;
   std::size_t available_;
+  std::size_t era_ = 0;
 };
 
 }  // namespace cachewright::detail

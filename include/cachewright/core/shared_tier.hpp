@@ -115,8 +115,8 @@ class SharedTier {
   /// only if the fence stood throughout and no other write or clearing overlapped it.
   virtual void settle(const TierTargets& targets, const TierWriter& writer, TierEntry* written) = 0;
 
-  /// Records the claim. Throws `InvalidArgument`, naming the owner, if it overlaps another's.
-  virtual void claim(const TierClaim& claim) = 0;
+  /// Records the claim, or says why not: who owns the keys, or that the journal was ousted.
+  [[nodiscard]] virtual std::optional<std::string> claim(const TierClaim& claim) = 0;
   virtual void release(const TierClaim& claim) = 0;
 
   /// Reports to `listener`, with a heartbeat at least every `period`, until the result is

@@ -34,7 +34,7 @@ inline constexpr Instant end_of_time = (Instant{1} << instant_bits) - 1;
 
 #ifdef CLOCK_MONOTONIC_COARSE
 /// A seventh of the cost of `precise_now`, and behind it by up to `coarse_lag()`.
-[[nodiscard]] inline Instant coarse_now() noexcept {
+[[nodiscard, gnu::always_inline]] inline Instant coarse_now() noexcept {
   timespec time;
   clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
   return time.tv_sec * 1000 + static_cast<std::uint32_t>(time.tv_nsec) / 1'000'000;

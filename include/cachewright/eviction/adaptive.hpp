@@ -43,7 +43,7 @@ class Adaptive {
     advance_clock();
   }
 
-  void on_hit(Entry& entry) noexcept {
+  [[gnu::always_inline]] void on_hit(Entry& entry) noexcept {
     const Mark mark = Mark::from(entry.mark());
     if (mark.lives == max_lives) [[likely]] {
       return;
@@ -134,6 +134,7 @@ class Adaptive {
         queues_.pop(main_);
         continue;
       }
+      __builtin_prefetch(entries[queues_.second(main_)]);
       const std::uint32_t bits = entry->mark();
       score_to_beat_ = Mark::from(bits).score;
       if (Mark::from(bits).lives == 0 || patience-- == 0) return true;

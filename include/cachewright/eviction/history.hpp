@@ -29,7 +29,7 @@ class History {
     outgrown_at_ = stripe_size + stripe_size / 2 + 1;
     // A long memory costs a small cache next to nothing, and it needs one most.
     const std::size_t records =
-        std::max(3 * stripe_size, std::min<std::size_t>(32 * stripe_size, 3072));
+        std::max(5 * stripe_size / 2, std::min<std::size_t>(32 * stripe_size, 3072));
     const std::size_t sets = records / ways + 1;
     if (sets <= set_count_) return;
     if (auto* larger = new (std::nothrow) Set[sets]) {
@@ -75,11 +75,11 @@ class History {
   };
 
   static std::uint32_t fingerprint(std::uint64_t hash) noexcept {
-    return std::max(static_cast<std::uint32_t>(hash >> 44) % 2048, 1U);
+    return std::max(static_cast<std::uint32_t>(hash >> 53), 1U);
   }
 
   Set& set_of(std::uint64_t hash) noexcept {
-    return sets_[std::uint64_t{static_cast<std::uint32_t>(hash >> 8)} * set_count_ >> 32];
+    return sets_[std::uint64_t{static_cast<std::uint32_t>(hash >> 16)} * set_count_ >> 32];
   }
 
   std::unique_ptr<Set[]> sets_;

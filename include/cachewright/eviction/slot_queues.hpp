@@ -25,6 +25,9 @@ class SlotQueues {
 
   [[nodiscard]] bool is_queued(Slot slot) const noexcept { return next_[slot] != unqueued; }
 
+  /// The slot behind the front, or the front itself if it is alone. The queue must not be empty.
+  [[nodiscard]] Slot second(const Queue& queue) const noexcept { return next_[queue.front]; }
+
   void push(Queue& queue, Slot slot) noexcept {
     (queue.size++ == 0 ? queue.front : next_[queue.back]) = slot;
     queue.back = next_[slot] = slot;

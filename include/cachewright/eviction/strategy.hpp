@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <concepts>
 #include <cstddef>
@@ -18,8 +19,10 @@ using Slot = std::uint32_t;
 /// What a strategy sees of a cached entry.
 class Entry : public detail::Counted {
  public:
-  [[nodiscard]] Slot slot() const noexcept { return static_cast<Slot>(slot_); }
-  [[nodiscard]] Instant expires_at() const noexcept { return static_cast<Instant>(expires_at_); }
+  [[nodiscard]] Slot slot() const noexcept { return static_cast<Slot>(fixed_ % slot_limit); }
+  [[nodiscard]] Instant expires_at() const noexcept {
+    return static_cast<Instant>(fixed_ >> slot_bits) & detail::end_of_time;
+  }
 
   /// 32 bits for the strategy's own use: zero at first, and kept across overwrites.
   [[nodiscard]] std::uint32_t mark() const noexcept {
@@ -35,10 +38,25 @@ class Entry : public detail::Counted {
  protected:
   static constexpr int slot_bits = 63 - detail::instant_bits;
 
+  static constexpr std::uint64_t slot_limit = std::uint64_t{1} << slot_bits;
+
+  void set_slot(Slot slot) noexcept { fixed_ = fixed_ / slot_limit * slot_limit | slot; }
+
+  void set_expiry(Instant expiry) noexcept {
+    fixed_ ^= static_cast<std::uint64_t>(expires_at() ^ std::max<Instant>(expiry, 0)) << slot_bits;
+  }
+
+  void make_conditional() noexcept { fixed_ |= std::uint64_t{1} << 63; }
+  [[nodiscard]] bool is_conditional() const noexcept { return fixed_ >> 63 != 0; }
+
+  /// Unexpired and unconditional, in one comparison.
+  [[nodiscard]] bool is_plainly_live(Instant now) const noexcept {
+    return now < static_cast<Instant>(fixed_) >> slot_bits;
+  }
+
+ private:
   std::atomic<std::uint32_t> mark_{0};
-  std::uint64_t slot_ : slot_bits = 0;
-  std::uint64_t conditional_ : 1 = 0;
-  std::uint64_t expires_at_ : detail::instant_bits = 0;
+  std::uint64_t fixed_ = 0;  // From the top: whether it has conditions, its expiry, its slot.
 };
 
 /// A stripe's entries by slot. Unused slots are null.

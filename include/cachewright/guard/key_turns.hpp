@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <condition_variable>
 #include <mutex>
 #include <unordered_map>
@@ -13,6 +14,9 @@ namespace cachewright::detail {
 
 /// Makes a read-modify-write atomic within a process, over a store that cannot: plain writes to a
 /// key may overlap each other, while an update has the key to itself.
+///
+/// An update first shuts newcomers out and then waits for the writes under way, so a stream of
+/// overlapping writes cannot starve it.
 template <class Key>
 class KeyTurns {
  public:
@@ -20,45 +24,61 @@ class KeyTurns {
    public:
     /// Throws `WriteError` at the deadline.
     Turn(KeyTurns& turns, std::vector<Key> keys, bool alone, Deadline deadline)
-        : turns_{turns}, keys_{std::move(keys)} {
+        : turns_{turns}, keys_{std::move(keys)}, alone_{alone} {
       std::unique_lock lock{turns_.mutex_};
-      if (!turns_.ended_.wait_until(lock, deadline,
-                                    [&] { return turns_.are_free(keys_, alone); })) {
-        throw WriteError{Outcome::not_applied, "timed out waiting for another write to the key"};
+      if (await(lock, deadline, [](const Use& use) { return !use.is_shut; })) {
+        for (const Key& key : keys_) {
+          Use& use = turns_.uses_[key];
+          use = {use.writers + 1, alone};
+        }
+        if (!alone || await(lock, deadline, [](const Use& use) { return use.writers == 1; }))
+          return;
+        leave();
       }
-      for (const Key& key : keys_) turns_.writers_[key] += alone ? updating : 1;
+      throw WriteError{Outcome::not_applied, "timed out waiting for another write to the key"};
     }
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
 
     ~Turn() {
       const std::lock_guard lock{turns_.mutex_};
+      leave();
+    }
+
+   private:
+    template <class IsReady>
+    bool await(std::unique_lock<std::mutex>& lock, Deadline deadline, IsReady is_ready) {
+      return turns_.ended_.wait_until(lock, deadline, [&] {
+        return std::ranges::all_of(keys_, [&](const Key& key) {
+          const auto found = turns_.uses_.find(key);
+          return found == turns_.uses_.end() || is_ready(found->second);
+        });
+      });
+    }
+
+    void leave() noexcept {
       for (const Key& key : keys_) {
-        const auto found = turns_.writers_.find(key);
-        if (--found->second <= 0) turns_.writers_.erase(found);
+        const auto found = turns_.uses_.find(key);
+        if (alone_) found->second.is_shut = false;
+        if (--found->second.writers == 0) turns_.uses_.erase(found);
       }
       turns_.ended_.notify_all();
     }
 
-   private:
     KeyTurns& turns_;
     std::vector<Key> keys_;
+    bool alone_;
   };
 
  private:
-  static constexpr long updating = -1;
-
-  [[nodiscard]] bool are_free(const std::vector<Key>& keys, bool alone) const {
-    for (const Key& key : keys) {
-      const auto found = writers_.find(key);
-      if (found != writers_.end() && (alone || found->second == updating)) return false;
-    }
-    return true;
-  }
+  struct Use {
+    std::size_t writers = 0;
+    bool is_shut = false;
+  };
 
   std::mutex mutex_;
   std::condition_variable ended_;
-  std::unordered_map<Key, long, KeyHash, KeyEqual> writers_;
+  std::unordered_map<Key, Use, KeyHash, KeyEqual> uses_;
 };
 
 }  // namespace cachewright::detail

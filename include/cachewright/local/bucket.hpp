@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -41,7 +42,7 @@ struct alignas(cache_line) Bucket {
   static constexpr std::uint8_t vacant = 0;
 
   [[nodiscard]] static std::uint8_t tag_of(std::uint64_t hash) noexcept {
-    return static_cast<std::uint8_t>(hash | 1);
+    return std::max<std::uint8_t>(static_cast<std::uint8_t>(hash), 1);
   }
 
   [[nodiscard]] static unsigned places_with(std::uint64_t word, std::uint8_t tag) noexcept {
@@ -49,6 +50,21 @@ struct alignas(cache_line) Bucket {
   }
 
   [[nodiscard]] static bool overflowed(std::uint64_t word) noexcept { return word >> 56 != 0; }
+
+  /// The first place with the hash's tag, or null. In integer registers, since a hit waits for the
+  /// answer and the trip to the vector unit and back takes twice as long.
+  [[nodiscard, gnu::always_inline]] const std::atomic<Entry*>* first_match(
+      std::uint64_t hash) const noexcept {
+    constexpr std::uint64_t ones = 0x01010101010101;
+    const std::uint64_t difference =
+        control.load(std::memory_order_acquire) ^ (ones * tag_of(hash));
+    const std::uint64_t zeros = (difference - ones) & (~difference & ones << 7);
+    if (zeros == 0) return nullptr;
+    // A byte's top bit is at 8 times its index plus 7, and a pointer is 8 bytes.
+    const char* first = reinterpret_cast<const char*>(entries.data());
+    return reinterpret_cast<const std::atomic<Entry*>*>(
+        first - 7 + static_cast<unsigned>(__builtin_ctzll(zeros)));
+  }
 
   void set(unsigned place, Entry* entry, std::uint8_t tag) noexcept {
     const std::uint64_t others =
@@ -68,31 +84,39 @@ struct alignas(cache_line) Bucket {
   std::array<std::atomic<Entry*>, width> entries{};
 };
 
+static_assert(sizeof(Entry*) == 8, "cachewright needs a 64-bit target");
+
 /// A power-of-two array of buckets in one word, so that a reader gets a matching address and size
-/// from one load. The size's logarithm sits in the low bits, which alignment leaves free.
+/// from one load. The low bits, which alignment leaves free, hold the shift that turns a hash into
+/// an index. There are at least two buckets.
 class Buckets {
  public:
-  Buckets() noexcept : Buckets{&none, 0} {}
+  Buckets() noexcept : Buckets{none.data(), 1} {}
   Buckets(Bucket* first, unsigned log2_size) noexcept
-      : word_{reinterpret_cast<std::uintptr_t>(first) | log2_size} {}
+      : word_{reinterpret_cast<std::uintptr_t>(first) | (64 - log2_size)} {}
 
-  [[nodiscard]] unsigned log2_size() const noexcept { return word_ % cache_line; }
+  [[nodiscard]] unsigned log2_size() const noexcept { return 64 - word_ % cache_line; }
   [[nodiscard]] std::size_t size() const noexcept { return std::size_t{1} << log2_size(); }
+
+  [[nodiscard]] Bucket& home_of(std::uint64_t hash) const noexcept {
+    return begin()[hash >> word_ % cache_line];
+  }
 
   /// The bucket that a probe for `hash` visits at its `step`th step.
   [[nodiscard]] Bucket& at(std::uint64_t hash, std::size_t step) const noexcept {
-    return begin()[((hash >> 8) + step) & (size() - 1)];
+    return begin()[((hash >> word_ % cache_line) + step) & (size() - 1)];
   }
 
   [[nodiscard]] Bucket* begin() const noexcept {
-    return reinterpret_cast<Bucket*>(word_ - log2_size());  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<Bucket*>(word_ / cache_line *
+                                     cache_line);  // NOLINT(performance-no-int-to-ptr)
   }
   [[nodiscard]] Bucket* end() const noexcept { return begin() + size(); }
 
   bool operator==(const Buckets&) const = default;
 
  private:
-  static inline constinit Bucket none{};
+  static inline constinit std::array<Bucket, 2> none{};
 
   std::uintptr_t word_;
 };

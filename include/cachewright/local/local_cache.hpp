@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <optional>
 #include <span>
@@ -24,27 +25,35 @@ class LocalCache {
 
   /// Empty if the key is not cached or has expired.
   [[nodiscard, gnu::always_inline]] Ref<Value> get(KeyView<Key> key) {
-    const Instant now = tier_.clock().now();
-    return tier_.find(detail::hash_key(key), key, now);
+    const std::uint64_t hash = tier_.prepare_read(key);
+    Ref<Value> found = tier_.find(hash, key, tier_.clock().now());
+    if (!found) tier_.count_misses(1);
+    return found;
   }
 
   /// One result for each key, in order. On a large cache, faster than a loop of `get`.
   [[nodiscard]] std::vector<Ref<Value>> get_many(std::span<const Key> keys) {
-    return tier_.find_many(keys, tier_.clock().now());
+    std::vector<Ref<Value>> found = tier_.find_many(keys, tier_.clock().now());
+    tier_.count_misses(
+        static_cast<std::size_t>(std::ranges::count(found, nullptr, &Ref<Value>::get)));
+    return found;
   }
 
   /// Stores `value`, for `ttl` if given. An entry heavier than the capacity, or with a TTL of
   /// zero, is not stored and evicts nothing; the key's older value goes all the same.
   ///
   /// Throws `InvalidArgument` if `ttl` is negative.
-  void put(Key key, Value value, std::optional<Duration> ttl = std::nullopt) {
+  void put(const Key& key, Value value, std::optional<Duration> ttl = std::nullopt) {
     detail::require(!ttl || *ttl >= Duration{0}, "ttl must not be negative");
     const std::uint64_t hash = detail::hash_key(key);
-    auto node = Tier::NodeType::make(std::move(key), std::move(value));
+    tier_.prepare_write(hash);
+    const std::size_t weight = tier_.weight_of(key, value);
+    const Duration lifetime = ttl ? *ttl : tier_.ttl_of(key, value);
+    auto node = Tier::NodeType::make(key, std::move(value));
     const Instant now = tier_.clock().now();
-    node->set_expiry(tier_.clock().expiry(now, ttl ? *ttl : tier_.ttl_of(*node)));
+    node->set_expiry(tier_.clock().expiry(now, lifetime));
     typename Tier::Removals removals{tier_};
-    tier_.insert(hash, node, tier_.weight_of(*node), now, removals);
+    tier_.insert(hash, node, weight, now, removals);
   }
 
   /// Returns whether the key was cached.

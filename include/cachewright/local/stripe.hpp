@@ -37,8 +37,7 @@ class alignas(cache_line) Stripe {
 
   ~Stripe() {
     for (Entry* entry : entries_) {
-      if (entry != nullptr) retire({entry, NodeType::destroy}, 0);
-      if (entry != nullptr && entry->slot() % 1024 == 1023) reclaim(this_thread_record(), false);
+      if (entry != nullptr) retire({entry, NodeType::destroy}, 1);
     }
   }
 
@@ -47,7 +46,7 @@ class alignas(cache_line) Stripe {
     weighted_ = weighted;
   }
 
-  void on_hit(Entry& entry) noexcept { strategy_.on_hit(entry); }
+  [[gnu::always_inline]] void on_hit(Entry& entry) noexcept { strategy_.on_hit(entry); }
 
   [[nodiscard]] std::size_t size() const noexcept { return table_.size(); }
   [[nodiscard]] std::size_t weight() const noexcept { return weight_; }
@@ -157,8 +156,8 @@ class alignas(cache_line) Stripe {
   static constexpr std::size_t expiry_group = 16;
   static constexpr Slot no_slot = ~Slot{0};
 
-  static const Key& key_of(const Entry* entry) noexcept {
-    return static_cast<const NodeType*>(entry)->key;
+  static KeyView<Key> key_of(const Entry* entry) noexcept {
+    return static_cast<const NodeType*>(entry)->key();
   }
 
   [[nodiscard]] Table::Position locate(std::uint64_t hash, const Entry* entry) const noexcept {

@@ -27,9 +27,10 @@ namespace cachewright::detail {
 using PublishedBuckets = std::atomic<Buckets>;
 
 /// Announces `entry` in `hazard`, and returns whether it is still at `place`.
-[[nodiscard]] inline bool protect(HazardSlot& hazard, const Entry* entry,
-                                  const PublishedBuckets& published, Buckets buckets,
-                                  const std::atomic<Entry*>& place) noexcept {
+[[nodiscard, gnu::always_inline]] inline bool protect(HazardSlot& hazard, const Entry* entry,
+                                                      const PublishedBuckets& published,
+                                                      Buckets buckets,
+                                                      const std::atomic<Entry*>& place) noexcept {
   hazard.store(reinterpret_cast<std::uintptr_t>(static_cast<const Counted*>(entry)));
   // The array first: one that was swapped out may point to anything until it is reused.
   return published.load() == buckets && place.load() == entry;
@@ -38,10 +39,8 @@ using PublishedBuckets = std::atomic<Buckets>;
 /// Finds the node for `key` without a lock and leaves it in `hazard`, which is cleared if there is
 /// none.
 template <class NodeType, class Lookup>
-[[nodiscard, gnu::always_inline]] inline NodeType* find_protected(const PublishedBuckets& published,
-                                                                  std::uint64_t hash,
-                                                                  const Lookup& key,
-                                                                  HazardSlot& hazard) {
+[[nodiscard]] NodeType* find_protected(const PublishedBuckets& published, std::uint64_t hash,
+                                       const Lookup& key, HazardSlot& hazard) {
   Buckets buckets = published.load(std::memory_order_acquire);
   for (std::size_t step = 0;;) {
     const Bucket& bucket = buckets.at(hash, step);
@@ -57,7 +56,7 @@ template <class NodeType, class Lookup>
         break;
       }
       auto* node = static_cast<NodeType*>(entry);
-      if (same_key(node->key, key)) [[likely]] {
+      if (same_key(node->key(), key)) [[likely]] {
         return node;
       }
     }
@@ -135,8 +134,8 @@ class Table {
 
   /// Gives the pages of the arrays that are not in use back to the system.
   void trim() noexcept {
-    for (unsigned log2 = 0; log2 < arrays_.size(); ++log2) {
-      const Buckets array{arrays_[log2].get(), log2};
+    for (unsigned log2 = 1; log2 <= arrays_.size(); ++log2) {
+      const Buckets array{arrays_[log2 - 1].get(), log2};
       if (array != buckets_) release_pages(array);
     }
   }
@@ -169,11 +168,11 @@ class Table {
   }
 
   Buckets empty_array(unsigned log2) {
-    if (log2 == arrays_.size()) {
+    if (log2 > arrays_.size()) {
       arrays_.push_back(std::make_unique<Bucket[]>(std::size_t{1} << log2));
       return {arrays_.back().get(), log2};
     }
-    const Buckets reused{arrays_[log2].get(), log2};
+    const Buckets reused{arrays_[log2 - 1].get(), log2};
     for (Bucket& bucket : reused) {
       bucket.control.store(0, std::memory_order_release);
       for (auto& entry : bucket.entries) entry.store(nullptr, std::memory_order_release);
@@ -185,7 +184,7 @@ class Table {
   [[gnu::noinline]] void grow(HashOf hash_of) {
     constexpr std::ptrdiff_t prefetch_distance = 4;
     const Buckets old = buckets_;
-    const Buckets larger = empty_array(limit_ == 0 ? 0 : old.log2_size() + 1);
+    const Buckets larger = empty_array(limit_ == 0 ? 1 : old.log2_size() + 1);
     for (const Bucket* bucket = old.begin(); bucket != old.end(); ++bucket) {
       const Bucket& ahead = bucket[std::min(prefetch_distance, old.end() - bucket - 1)];
       for (unsigned place = 0; place < Bucket::width; ++place) {
@@ -208,7 +207,7 @@ class Table {
   std::uint32_t size_ = 0;
   std::size_t limit_ = 0;
   PublishedBuckets* published_ = nullptr;
-  std::vector<std::unique_ptr<Bucket[]>> arrays_;  // By the logarithm of their size.
+  std::vector<std::unique_ptr<Bucket[]>> arrays_;  // Of 2, 4, 8... buckets.
 };
 
 }  // namespace cachewright::detail

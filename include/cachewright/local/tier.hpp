@@ -81,36 +81,47 @@ class LocalTier {
   [[nodiscard]] const Clock& clock() const noexcept { return clock_; }
   [[nodiscard]] std::size_t capacity() const noexcept { return options_.capacity; }
 
-  [[nodiscard]] Duration ttl_of(const NodeType& node) const {
-    return options_.ttl_for ? options_.ttl_for(node.key, node.value) : options_.ttl;
+  [[nodiscard]] Duration ttl_of(const Key& key, const Value& value) const {
+    return options_.ttl_for ? options_.ttl_for(key, value) : options_.ttl;
   }
 
-  [[nodiscard]] std::size_t weight_of(const NodeType& node) const {
-    return options_.weigher ? std::max<std::size_t>(options_.weigher(node.key, node.value), 1) : 1;
+  [[nodiscard]] std::size_t weight_of(const Key& key, const Value& value) const {
+    return options_.weigher ? std::max<std::size_t>(options_.weigher(key, value), 1) : 1;
+  }
+
+  /// Hashes a key and starts to fetch its bucket. Read the clock after this, while the fetch runs.
+  [[nodiscard, gnu::always_inline]] std::uint64_t prepare_read(KeyView<Key> key) const {
+    const std::uint64_t hash = hash_key(key);
+    __builtin_prefetch(&buckets_of(hash).home_of(hash));
+    return hash;
   }
 
   /// The hit path: no lock, no allocation, and no write to a line that other cores read, unless
-  /// the strategy's mark changes.
-  template <class Lookup>
-  [[nodiscard, gnu::always_inline]] Ref<Value> find(std::uint64_t hash, const Lookup& key,
-                                                    Instant now, bool count_miss = true) {
-    ThreadRecord& thread = this_thread_record();
-    HazardSlot& hazard = thread.free_slot();
-    const std::size_t index = stripe_index(hash);
-    auto* node = find_protected<NodeType>(buckets_[index], hash, key, hazard);
-    if (node != nullptr && node->is_live(now)) [[likely]] {
-      stripes_[index].on_hit(*node);
-      counters_.add(thread, Event::hit);
-      HazardSlot* kept = &hazard;
-      if (kept == &thread.slots.back()) [[unlikely]] {
-        node->references.fetch_add(1, std::memory_order_relaxed);
-        std::exchange(kept, nullptr)->store(0, std::memory_order_release);
+  /// the strategy's mark changes. Only the usual case is inline, so that it stays in registers.
+  [[nodiscard, gnu::always_inline]] Ref<Value> find(std::uint64_t hash, KeyView<Key> key,
+                                                    Instant now) {
+    ThreadRecord* thread = own_record;
+    const Buckets buckets = buckets_of(hash);
+    const auto* place = buckets.home_of(hash).first_match(hash);
+    NodeType* node = prefetched_node(place, key);
+    HazardSlot* hazard = thread != nullptr && node != nullptr ? thread->free_slot() : nullptr;
+    if (hazard != nullptr) [[likely]] {
+      if (protect(*hazard, node, buckets_[stripe_index(hash)], buckets, *place) &&
+          same_key(node->key(), key) && node->is_plainly_live(now)) [[likely]] {
+        return hit(*thread, hash, *node, hazard);
       }
-      return {&node->value, Pin{node, NodeType::destroy, kept}};
+      hazard->store(0, std::memory_order_release);
     }
-    hazard.store(0, std::memory_order_release);
-    if (count_miss) counters_.add(thread, Event::miss);
-    return {};
+    const auto [found, slot] = find_thoroughly(hash, key, now);
+    return found != nullptr ? hit(*own_record, hash, *found, slot) : Ref<Value>{};
+  }
+
+  void count_misses(std::size_t count) { counters_.add(Event::miss, count); }
+
+  /// Starts to fetch what a write to the key will need.
+  void prepare_write(std::uint64_t hash) const noexcept {
+    prefetch_for_writing(&stripes_[stripe_index(hash)].mutex);
+    prefetch_for_writing(&buckets_of(hash).home_of(hash));
   }
 
   /// Looks up a batch, with the memory accesses of neighbouring keys overlapped.
@@ -121,14 +132,13 @@ class LocalTier {
     std::array<std::uint64_t, window> hashes{};
     while (found.size() < keys.size()) {
       const auto batch = keys.subspan(found.size(), std::min(window, keys.size() - found.size()));
+      for (std::size_t at = 0; at < batch.size(); ++at) hashes[at] = prepare_read(batch[at]);
       for (std::size_t at = 0; at < batch.size(); ++at) {
-        hashes[at] = hash_key(batch[at]);
-        __builtin_prefetch(&home_bucket(hashes[at]));
+        prefetched_node(buckets_of(hashes[at]).home_of(hashes[at]).first_match(hashes[at]),
+                        batch[at]);
       }
-      for (std::size_t at = 0; at < batch.size(); ++at) prefetch_node(hashes[at]);
-      for (std::size_t at = 0; at < batch.size(); ++at) {
+      for (std::size_t at = 0; at < batch.size(); ++at)
         found.push_back(find(hashes[at], batch[at], now));
-      }
     }
     return found;
   }
@@ -138,7 +148,7 @@ class LocalTier {
   void insert(std::uint64_t hash, OwnedNode& node, std::size_t weight, Instant now,
               Removals& removals) {
     if (weight > options_.capacity || node->expires_at() <= now) [[unlikely]] {
-      erase(hash, node->key, removals, RemovalCause::replaced);
+      erase(hash, node->key(), removals, RemovalCause::replaced);
       return;
     }
     Credit credit{room_};
@@ -176,6 +186,7 @@ class LocalTier {
     });
     if (cleared <= purged_at_once) {
       sweep();
+      reclaim_all();
     } else {
       sweeper_.run_by(clock_.exact_now());
     }
@@ -246,24 +257,45 @@ class LocalTier {
   }
 
   [[nodiscard]] std::size_t stripe_index(std::uint64_t hash) const noexcept {
-    return hash >> (64 - stripe_bits) & stripe_mask_;
+    return hash >> 8 & stripe_mask_;  // The low byte is the tag, and the top picks the bucket.
   }
 
   [[nodiscard]] std::size_t fair_share() const noexcept {
     return options_.capacity >> std::countr_one(stripe_mask_);
   }
 
-  [[nodiscard]] const Bucket& home_bucket(std::uint64_t hash) const noexcept {
-    return buckets_[stripe_index(hash)].load(std::memory_order_acquire).at(hash, 0);
+  [[nodiscard]] Buckets buckets_of(std::uint64_t hash) const noexcept {
+    return buckets_[stripe_index(hash)].load(std::memory_order_acquire);
   }
 
-  void prefetch_node(std::uint64_t hash) const noexcept {
-    const Bucket& bucket = home_bucket(hash);
-    const unsigned places =
-        Bucket::places_with(bucket.control.load(std::memory_order_relaxed), Bucket::tag_of(hash));
-    if (places == 0) return;
-    const auto place = static_cast<unsigned>(std::countr_zero(places));
-    __builtin_prefetch(bucket.entries[place].load(std::memory_order_relaxed));
+  [[gnu::always_inline]] static NodeType* prefetched_node(const std::atomic<Entry*>* place,
+                                                          KeyView<Key> key) noexcept {
+    auto* node =
+        static_cast<NodeType*>(place != nullptr ? place->load(std::memory_order_relaxed) : nullptr);
+    if (node != nullptr) NodeType::prefetch(node, key);
+    return node;
+  }
+
+  [[gnu::always_inline]] Ref<Value> hit(ThreadRecord& thread, std::uint64_t hash, NodeType& node,
+                                        HazardSlot* hazard) noexcept {
+    stripes_[stripe_index(hash)].on_hit(node);
+    counters_.add(thread, Event::hit);
+    return {&node.value(), Pin{&node, NodeType::destroy, hazard}};
+  }
+
+  /// A live node, with the slot that holds it, or with a reference if the slots have run out.
+  [[gnu::noinline]] std::pair<NodeType*, HazardSlot*> find_thoroughly(std::uint64_t hash,
+                                                                      KeyView<Key> key,
+                                                                      Instant now) {
+    ThreadRecord& thread = this_thread_record();
+    HazardSlot* kept = thread.free_slot();
+    HazardSlot& hazard = kept != nullptr ? *kept : thread.slots.back();
+    auto* node = find_protected<NodeType>(buckets_[stripe_index(hash)], hash, key, hazard);
+    if (node != nullptr && !node->is_live(now)) node = nullptr;
+    if (node != nullptr && kept == nullptr)
+      node->references.fetch_add(1, std::memory_order_relaxed);
+    if (node == nullptr || kept == nullptr) hazard.store(0, std::memory_order_release);
+    return {node, kept};
   }
 
   template <class Visit>
@@ -279,7 +311,7 @@ class LocalTier {
                   Credit& credit, Removals& removals) {
     StripeType& stripe = stripes_[stripe_index(hash)];
     const std::lock_guard lock{stripe.mutex};
-    Table::Position old = stripe.find(hash, node->key);
+    Table::Position old = stripe.find(hash, node->key());
     for (;;) {
       const std::size_t reused = old ? std::min(stripe.weight_at(old), weight) : 0;
       if (credit.covers(weight - reused) && (old || !stripe.is_out_of_slots())) break;
@@ -352,7 +384,6 @@ class LocalTier {
         more = has_dead_entries(stripe, now);
       }
     }
-    reclaim_all();
     return after(clock_.exact_now(), sweep_period);
   }
 
@@ -371,7 +402,7 @@ class LocalTier {
 
   void notify(const NodeType& node, RemovalCause cause) const noexcept {
     try {
-      options_.on_removal(node.key, node.value, cause);
+      options_.on_removal(owned_key<Key>(node.key()), node.value(), cause);
     } catch (...) {
       report_current_error(options_.on_error);
     }

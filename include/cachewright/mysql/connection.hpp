@@ -32,8 +32,8 @@ class Connection {
     // Strict, so that no value is silently cut. The server gives up on a lock before the client
     // does, and before a dead writer's fence expires.
     const std::string lock_wait = std::to_string(std::clamp<long>(timeout_.count() - 1, 1, 8));
-    command("SET autocommit = 1, time_zone = '+00:00', innodb_lock_wait_timeout = " + lock_wait +
-            ", lock_wait_timeout = " + lock_wait +
+    command("SET NAMES utf8mb4, autocommit = 1, time_zone = '+00:00', innodb_lock_wait_timeout = " +
+            lock_wait + ", lock_wait_timeout = " + lock_wait +
             ", sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')");
     const Result limit = run(prepare("SELECT CAST(@@max_allowed_packet AS UNSIGNED)"), {});
     max_packet_ = std::get<std::uint64_t>(limit.rows.at(0).at(0));
@@ -49,8 +49,15 @@ class Connection {
     return (status & SERVER_STATUS_IN_TRANS) != 0 || (status & SERVER_STATUS_AUTOCOMMIT) == 0;
   }
 
-  /// An open transaction would give the next borrower an old snapshot.
-  [[nodiscard]] bool is_usable() const noexcept { return !is_broken_ && !is_in_transaction(); }
+  /// An open transaction would give the next borrower an old snapshot. An error does not say
+  /// whether it left one, as a procedure may. Old sessions end, so that a failover reaches them.
+  [[nodiscard]] bool is_usable() noexcept {
+    if (!is_broken_ && !is_status_known_) is_broken_ = mysql_query(handle_.get(), "DO 0") != 0;
+    is_status_known_ = true;
+    return !is_broken_ && !is_in_transaction() && !has_passed(retire_at_);
+  }
+
+  [[nodiscard]] unsigned long session_id() const noexcept { return mysql_thread_id(handle_.get()); }
 
   /// An idle session has nothing to read unless the server has closed it. Finding that out before a
   /// write keeps its outcome known.
@@ -68,8 +75,9 @@ class Connection {
     int more = 0;
     do {
       mysql_free_result(mysql_store_result(handle_.get()));
+      if (mysql_errno(handle_.get()) != 0) fail(deadline);  // The next call would clear it.
     } while ((more = mysql_next_result(handle_.get())) == 0);
-    if (more > 0 || mysql_errno(handle_.get()) != 0) fail(deadline);
+    if (more > 0) fail(deadline);
     return result;
   }
 
@@ -122,7 +130,7 @@ class Connection {
   template <class T>
   using Owned = std::unique_ptr<T, Close>;
 
-  static constexpr std::size_t max_statements = 128;  // The server limits them across sessions.
+  static constexpr std::size_t max_statements = 64;  // The server limits them across sessions.
 
   [[nodiscard]] int socket() const noexcept {
 #ifdef MARIADB_PACKAGE_VERSION
@@ -143,6 +151,11 @@ class Connection {
     const unsigned off = 0;
     mysql_options(handle_.get(), MYSQL_OPT_PROTOCOL, &protocol);
     mysql_options(handle_.get(), MYSQL_OPT_LOCAL_INFILE, &off);
+#ifdef MARIADB_PACKAGE_VERSION
+    // From 3.4 the default refuses servers without a verifiable certificate, unlike libmysqlclient.
+    const Flag verifies = 0;
+    mysql_options(handle_.get(), MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verifies);
+#endif
     mysql_options(handle_.get(), MYSQL_SET_CHARSET_NAME, "utf8mb4");
     const Deadline deadline = deadline_in(timeout_);
     if (mysql_real_connect(handle_.get(), is_tcp ? address.host.c_str() : nullptr,
@@ -185,8 +198,9 @@ class Connection {
   [[noreturn]] void fail(unsigned code, const char* state, const char* message, Deadline deadline) {
     const Failure failure{Failure::kind_of(code, state),
                           name_ + ": " + message + " (error " + std::to_string(code) + ')'};
-    // After a failover, a read-only server is the wrong one to stay connected to.
-    is_broken_ = is_broken_ || failure.is_lost() || code == 1290;
+    // Closing frees the prepared statements, of which the server has too many (1461).
+    is_broken_ = is_broken_ || failure.is_lost() || code == 1461;
+    is_status_known_ = false;
     if (failure.is_lost() && has_passed(deadline - Duration{10})) {
       throw Failure{Failure::Kind::timed_out, name_ + ": timed out"};
     }
@@ -199,6 +213,8 @@ class Connection {
   std::unordered_map<std::string, Owned<MYSQL_STMT>> statements_;
   std::uint64_t max_packet_ = ~std::uint64_t{0};
   bool is_broken_ = false;
+  bool is_status_known_ = true;
+  Deadline retire_at_ = deadline_in(std::chrono::minutes{5});
 };
 
 }  // namespace cachewright::detail::mysql

@@ -84,6 +84,11 @@ template <class T>
       decimal_places(bytes) > column->scale) {
     reject(column, bytes + " has more decimal places than " + column->full_type);
   }
+  // The server would take a number as a position.
+  if (column != nullptr && column->family == Family::enumeration && parse_integer<long>(bytes) &&
+      column->full_type.find('\'' + bytes + '\'') == std::string::npos) {
+    reject(column, bytes + " is not one of its values");
+  }
   return is_binary ? Cell{Blob{std::move(bytes)}} : Cell{std::move(bytes)};
 }
 

@@ -43,10 +43,10 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
 
   /// Runs at most once. Throws `WriteError`.
   Result write(const std::string& sql, std::span<const Cell> parameters) {
-    bool is_sent = false;
+    std::optional<unsigned long> sent_on;
     const auto run = [&](Connection& connection) {
       MYSQL_STMT* statement = parameters.empty() ? nullptr : connection.prepare(sql);
-      is_sent = true;
+      sent_on = connection.session_id();
       return statement != nullptr ? connection.run(statement, parameters) : connection.command(sql);
     };
     Transaction* transaction = own_transaction();
@@ -57,7 +57,10 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
       require(!connection->is_in_transaction(), "use MySql::transaction to begin a transaction");
       return result;
     } catch (const Failure& failure) {
-      failure.throw_for_write(is_sent && transaction == nullptr);
+      primary_.learn_from(failure);
+      const bool could_commit = sent_on && transaction == nullptr;
+      if (could_commit && failure.kind == Failure::Kind::timed_out) primary_.try_to_kill(*sent_on);
+      failure.throw_for_write(could_commit);
     }
   }
 
@@ -81,6 +84,7 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
         return connection.command("COMMIT");
       });
     } catch (const Failure& failure) {
+      primary_.learn_from(failure);
       failure.throw_for_write(is_committing);
     }
   }
@@ -94,7 +98,8 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
       try {
         return statement(*connection);
       } catch (const Failure& failure) {
-        if (failure.is_lost() || failure.kind == Failure::Kind::busy) doom = failure.what();
+        if (failure.kind != Failure::Kind::bad_row && failure.kind != Failure::Kind::bad_setup)
+          doom = failure.what();
         throw;
       }
     }

@@ -17,23 +17,27 @@ struct Failure : Error {
     timed_out,  // As `lost`, at the deadline.
     bad_row,    // The server will never take this data.
     bad_setup,  // Credentials, privileges, names or syntax.
-    busy,       // Anything else: a lock, a deadlock, a read-only or full server.
+    read_only,  // Probably a deposed primary.
+    busy,       // Anything else: a lock, a deadlock, a full server.
   };
 
   Failure(Kind its_kind, const std::string& message) : Error{message}, kind{its_kind} {}
 
   [[nodiscard]] static Kind kind_of(unsigned code, std::string_view state) noexcept {
-    // Shutdown, aborted or unreadable packets, interruption, KILL and the idle timeout.
-    constexpr std::array lost{1053U, 1152U, 1158U, 1159U, 1160U, 1161U, 1317U, 1927U, 4031U};
+    // Shutdown, aborted or unreadable packets, a failed commit, interruption, KILL and the idle
+    // timeout.
+    constexpr std::array lost{1053U, 1152U, 1158U, 1159U, 1160U, 1161U, 1180U, 1317U, 1927U, 4031U};
     // Data errors outside the SQLSTATE classes for them: an oversized row, truncation, invalid text
-    // or values, and CHECK.
-    constexpr std::array bad_row{1118U, 1265U, 1267U, 1270U, 1271U,
-                                 1300U, 1366U, 3819U, 3854U, 3988U};
+    // or values, no partition, functional indexes, and CHECK.
+    constexpr std::array bad_row{1118U, 1265U, 1267U, 1270U, 1271U, 1300U, 1366U, 1411U, 1525U,
+                                 1526U, 1977U, 3751U, 3819U, 3905U, 3906U, 3854U, 3988U};
     // The limits on a user's connections and statements, which are in the class for syntax.
     constexpr std::array busy{1203U, 1226U, 1461U};
     const auto is_in = [&](const auto& codes) {
       return std::ranges::find(codes, code) != codes.end();
     };
+    if (code == 2059 || code == 2061) return Kind::bad_setup;  // The authentication plugin.
+    if (code == 1290 || code == 1792 || code == 1836) return Kind::read_only;
     if ((code >= 2000 && code < 3000) || is_in(lost)) return Kind::lost;
     if (is_in(busy)) return Kind::busy;
     const std::string_view group = state.substr(0, 2);

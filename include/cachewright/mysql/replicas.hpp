@@ -54,7 +54,8 @@ class Replicas {
         : server{address, connections, timeout} {}
 
     void rest(const Failure& failure) {
-      if (!failure.is_lost()) return;
+      if (failure.kind == Failure::Kind::bad_row || failure.kind == Failure::Kind::bad_setup)
+        return;
       resting_until =
           after(precise_now(), Duration{failure.kind == Failure::Kind::timed_out ? 30'000 : 1000});
     }

@@ -22,7 +22,7 @@ class Server {
   [[nodiscard]] Loan borrow() {
     try {
       if (Loan loan = pool_.borrow(); !loan->was_closed()) return loan;
-      pool_.close_idle();
+      pool_.close_all();
       return pool_.borrow();
     } catch (const Timeout& timeout) {
       throw Failure{Failure::Kind::busy, timeout.what()};
@@ -37,9 +37,21 @@ class Server {
       try {
         return use(*loan);
       } catch (const Failure& failure) {
+        learn_from(failure);
         if (is_retry || failure.kind != Failure::Kind::lost) throw;
-        pool_.close_idle();
       }
+    }
+  }
+
+  void learn_from(const Failure& failure) {
+    if (failure.is_lost() || failure.kind == Failure::Kind::read_only) pool_.close_all();
+  }
+
+  /// Stops a statement that the server would go on with, and commit, after its client has given up.
+  void try_to_kill(unsigned long session_id) {
+    try {
+      borrow()->command("KILL " + std::to_string(session_id));
+    } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): the outcome is unknown either way.
     }
   }
 

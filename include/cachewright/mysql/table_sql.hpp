@@ -20,7 +20,12 @@ class TableSql {
       : table_{quoted_name(table)}, is_mariadb_{is_mariadb} {
     Names all;
     Names changed;
-    for (const std::size_t key : keys) keys_.push_back(quoted_name(columns[key].name));
+    for (const std::size_t key : keys) {
+      const std::string& name = keys_.emplace_back(quoted_name(columns[key].name));
+      // An ENUM sorts by position but compares as text.
+      order_.push_back(columns[key].family == Column::Family::enumeration ? "CONCAT(" + name + ')'
+                                                                          : name);
+    }
     for (const Column& column : columns) {
       const std::string& name = all.emplace_back(quoted_name(column.name));
       if (column.is_generated) continue;
@@ -66,12 +71,12 @@ class TableSql {
   [[nodiscard]] std::string scan(std::size_t count, bool is_first) const {
     Names alternatives;
     std::string prefix;
-    for (const std::string& key : keys_) {
+    for (const std::string& key : order_) {
       alternatives.push_back(prefix + key + " > ?");
       prefix += key + " = ? AND ";
     }
     return "SELECT " + join(keys_) + " FROM " + table_ +
-           (is_first ? "" : " WHERE " + join(alternatives, " OR ")) + " ORDER BY " + join(keys_) +
+           (is_first ? "" : " WHERE " + join(alternatives, " OR ")) + " ORDER BY " + join(order_) +
            " LIMIT " + std::to_string(count);
   }
 
@@ -128,6 +133,7 @@ class TableSql {
   std::string table_;
   bool is_mariadb_;
   Names keys_;
+  Names order_;
   Names inserted_;
   std::string row_;
   std::string select_;

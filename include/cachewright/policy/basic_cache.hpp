@@ -94,10 +94,10 @@ class BasicCache {
   template <class OnMiss>
   [[nodiscard, gnu::always_inline]] Ref<Value> look_up(KeyView<Key> key, OnMiss miss) {
     auto& local = engine_->local;
+    const std::uint64_t hash = local.values().prepare_read(key);
     const Instant now = local.clock().now();
-    const std::uint64_t hash = detail::hash_key(key);
     if (local.is_trusted(now)) [[likely]] {
-      if (Ref<Value> hit = local.values().find(hash, key, now, false)) [[likely]] {
+      if (Ref<Value> hit = local.values().find(hash, key, now)) [[likely]] {
         return hit;
       }
     }
@@ -107,7 +107,7 @@ class BasicCache {
   [[nodiscard, gnu::noinline]] Ref<Value> read(KeyView<Key> view, std::uint64_t hash, Instant now,
                                                Source& source, bool may_hit) {
     const std::shared_ptr<Engine> engine = engine_;  // The cache may be destroyed during the load.
-    const Key& key = as_key(view);
+    const Key& key = detail::owned_key<Key>(view);
     detail::Miss<Key, Value> miss{key, hash};
     auto* pointer = &miss;
     detail::Read<Engine>{*engine, source, may_hit, now}.run({&pointer, 1});
@@ -146,14 +146,6 @@ class BasicCache {
   }
 
  private:
-  static decltype(auto) as_key(KeyView<Key> view) {
-    if constexpr (std::is_reference_v<KeyView<Key>>) {
-      return view;
-    } else {
-      return Key{view};
-    }
-  }
-
   std::vector<Ref<Value>> read_span(std::span<const Key> keys, Source& source) {
     constexpr std::size_t most_at_once = 4096;  // Bounds a query, and the lists in the shards.
     const std::shared_ptr<Engine> engine = engine_;

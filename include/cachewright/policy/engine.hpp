@@ -84,9 +84,9 @@ class Engine final : public TierListener {
                              std::optional<Duration> ttl = std::nullopt) {
     Fill fill{nullptr, 1, options.absent_ttl, start};
     if (row) {
+      fill.weight = local.values().weight_of(key, *row);
+      if (!ttl) fill.ttl = local.values().ttl_of(key, *row);
       fill.node = Local::Values::NodeType::make(key, std::move(*row), conditions);
-      fill.weight = local.values().weight_of(*fill.node);
-      if (!ttl) fill.ttl = local.values().ttl_of(*fill.node);
     }
     fill.ttl = ttl ? *ttl : jittered(fill.ttl);
     return fill;
@@ -96,7 +96,7 @@ class Engine final : public TierListener {
   static void describe(const Fill& fill, TierEntry& entry) {
     entry.bytes.reset();
     if (fill.node) {
-      auto bytes = std::make_shared<const std::string>(encode(fill.node->value));
+      auto bytes = std::make_shared<const std::string>(encode(fill.node->value()));
       entry.bytes = *bytes;
       entry.storage = std::move(bytes);
     }
@@ -137,6 +137,7 @@ class Engine final : public TierListener {
   }
 
   void on_invalidated(const TierTargets& targets) noexcept override {
+    const Scoped deferring{defers_reclaiming, true};
     try {
       if (targets.everything) local.clear(0);
       for (const std::string& tag : targets.tags) local.tags().invalidate(tag, 0);

@@ -59,14 +59,14 @@ class Flusher {
 
   ~Flusher() {
     try {
-      flush(options_.shutdown_timeout);
+      drain(options_.shutdown_timeout);
     } catch (...) {
       report_current_error(engine_->options.on_error);
     }
     is_stopping_ = true;
     job_.cancel();
     claimer_.cancel();
-    if (engine_->remote && log_.pending() == 0) {
+    if (engine_->remote && !is_ousted_ && log_.pending() == 0) {
       engine_->remote->attempt([&](SharedTier& tier) { tier.release(log_.claim()); });
     }
   }
@@ -85,7 +85,10 @@ class Flusher {
     if (!is_backing_off_) job_.run_by(clock().exact_now());
   }
 
-  bool flush(Duration timeout) {
+  bool flush(Duration timeout) { return drain(timeout) && !has_new_dead_letters_.exchange(false); }
+
+  /// Returns whether every change so far has left the log.
+  bool drain(Duration timeout) {
     const Deadline deadline = deadline_in(timeout);
     const std::int64_t mark = log_.mark();
     std::unique_lock lock{mutex_};
@@ -100,7 +103,7 @@ class Flusher {
       next = std::min(deadline, deadline_in(Duration{200}));
       progressed_.wait_until(lock, next, [&] { return flushed_ >= mark; });
     }
-    return flushed_ >= mark && !has_new_dead_letters_.exchange(false);
+    return flushed_ >= mark;
   }
 
  private:
@@ -110,18 +113,22 @@ class Flusher {
 
   [[nodiscard]] const Clock& clock() const noexcept { return engine_->local.clock(); }
 
+  /// Losing the keys is final: by the time they were free again, the rows here could be outdated.
   void claim(bool is_first) {
     TierClaim claim = log_.claim();
     claim.take_over = claim.take_over && is_first;
+    std::optional<std::string> objection;
+    if (is_ousted_) objection = "another journal has taken over";
     try {
-      engine_->remote->call([&](SharedTier& tier) { tier.claim(claim); });
-      is_ousted_ = false;
-    } catch (const InvalidArgument&) {
-      is_ousted_ = true;
-      throw;
+      if (!objection)
+        engine_->remote->call([&](SharedTier& tier) { objection = tier.claim(claim); });
     } catch (const Unavailable&) {
       if (!engine_->options.write_without_remote) throw;
     }
+    if (!objection) return;
+    is_ousted_ = true;
+    throw InvalidArgument{"the journal cannot have its keys: " + *objection +
+                          ". Drain the owner, or set take_over to abandon what it holds"};
   }
 
   /// The shared tier can lose the claim, and another journal can take over.
@@ -131,10 +138,11 @@ class Flusher {
     } catch (...) {
       report_current_error(engine_->options.on_error);
     }
-    return after(precise_now(), claim_period);
+    return is_ousted_ ? end_of_time : after(precise_now(), claim_period);
   }
 
   Instant run() noexcept {
+    if (clock().exact_now() < paused_until_) return paused_until_;
     try {
       do {
         flush_batch();
@@ -223,13 +231,19 @@ class Flusher {
       }
       save(changes.first(changes.size() / 2));
       save(changes.subspan(changes.size() / 2));
+    } catch (const WriteError& error) {
+      // It could still land, on top of whatever came next.
+      if (error.outcome() == Outcome::unknown)
+        paused_until_ = after(clock().exact_now(), intent_duration);
+      throw;
     }
   }
 
   const std::shared_ptr<EngineType> engine_;
   ChangeLog& log_;
   const FlushOptions options_;
-  Duration backoff_ = first_backoff;  // The job's own.
+  Duration backoff_ = first_backoff;  // The job's own, as is `paused_until_`.
+  Instant paused_until_ = 0;
   std::atomic<bool> is_ousted_{false};
   std::atomic<bool> is_backing_off_{false};
   std::atomic<bool> is_stopping_{false};

@@ -53,7 +53,7 @@ class LocalState {
   [[nodiscard]] const Clock& clock() const noexcept { return values_.clock(); }
 
   /// Whether news of other processes' writes is recent enough to serve from this tier.
-  [[nodiscard]] bool is_trusted(Instant now) const noexcept {
+  [[nodiscard, gnu::always_inline]] bool is_trusted(Instant now) const noexcept {
     if (clock().manual() != nullptr) [[unlikely]] {
       now = coarse_now();
     }
@@ -92,10 +92,10 @@ class LocalState {
   }
 
   /// Makes the leader's result depend on its tags.
-  void depend(MissType& miss, TagTable::Watch watch) {
+  void depend(MissType& miss, const TagTable::Watch& watch) {
     miss.may_cache = miss.may_cache && !watch.is_fenced;
     const std::lock_guard lock{shard_of(miss.hash).mutex};
-    miss.conditions.swap(watch.conditions);
+    miss.conditions.insert(miss.conditions.end(), watch.conditions.begin(), watch.conditions.end());
   }
 
   /// Ends a leader's load. Stores `fill`, if given, unless the load was overtaken.
@@ -204,7 +204,7 @@ class LocalState {
   }
 
   bool look_up(MissType& miss, Instant now, Ref<std::monostate>& absence) {
-    miss.result = values_.find(miss.hash, miss.key, now, false);
+    miss.result = values_.find(miss.hash, miss.key, now);
     if (!miss.result && absences_.weight() > 0) absence = absences_.find(miss.hash, miss.key, now);
     if (!miss.result && !absence) return false;
     miss.role = Role::done;

@@ -131,8 +131,8 @@ class Read {
   }
 
   bool take_pending(MissType& miss) {
-    if (!source_.may_have_pending()) return false;
-    watch_tags(miss);
+    if (!source_.has_journal()) return false;
+    watch_tags(miss);  // First, so that a put under another spelling cannot slip in between.
     std::optional<Row> pending = source_.pending(miss.key);
     if (!pending) return false;
     Fill fill = engine_.prepare(miss.key, std::move(*pending), miss.conditions, now_);
@@ -214,9 +214,9 @@ class Read {
     Row row = entry.bytes ? EngineType::decode(*entry.bytes) : std::nullopt;
     if (entry.bytes && !row) return false;
     if (!entry.tags.empty()) {
-      TagTable& tags = engine_.local.tags();
-      if (tags.is_any_fenced(entry.tags)) return false;
-      engine_.local.depend(miss, tags.watch(entry.tags, tag_version));
+      TagTable::Watch watch = engine_.local.tags().watch(entry.tags, tag_version);
+      if (watch.is_fenced) return false;
+      engine_.local.depend(miss, watch);
     }
     const Duration longest =
         row ? (engine_.options.ttl_for ? never : engine_.options.ttl) : engine_.options.absent_ttl;

@@ -31,6 +31,7 @@ class RemoteLink {
     Duration duration;
     bool is_lease = false;
     Instant since = precise_now();
+    bool is_being_renewed = false;
   };
 
   /// Renews a hold for as long as it lives.
@@ -43,7 +44,9 @@ class RemoteLink {
     Renewal(const Renewal&) = delete;
     Renewal& operator=(const Renewal&) = delete;
     ~Renewal() {
-      const std::lock_guard lock{link_.mutex_};
+      // A renewal that came after the write had ended would put its fence back.
+      std::unique_lock lock{link_.mutex_};
+      link_.renewed_.wait(lock, [&] { return !hold_->is_being_renewed; });
       link_.holds_.erase(hold_);
     }
 
@@ -62,7 +65,7 @@ class RemoteLink {
   void call(Use use) {
     try {
       breaker_.run([&] { use(*tier_); });
-    } catch (const Error&) {
+    } catch (...) {
       ++errors_;
       throw;
     }
@@ -74,7 +77,7 @@ class RemoteLink {
     try {
       call(use);
       return true;
-    } catch (const Error&) {
+    } catch (...) {
       report_current_error(on_error_);
       return false;
     }
@@ -104,31 +107,24 @@ class RemoteLink {
   static constexpr Duration renewal_period{500};
 
   Instant renew() noexcept {
-    try {
-      for (const Hold& hold : aging_holds()) {
-        call([&](SharedTier& tier) {
-          if (hold.is_lease) {
-            tier.extend(hold.targets.keys, hold.writer.token, hold.duration);
-          } else {
-            tier.fence(hold.targets, hold.writer, hold.duration, true);
-          }
-        });
-      }
-    } catch (...) {
-      report_current_error(on_error_);
+    const Instant now = precise_now();
+    std::unique_lock lock{mutex_};
+    for (Hold& hold : holds_) {
+      if (now < after(hold.since, renewal_period)) break;
+      hold.is_being_renewed = true;
+      lock.unlock();
+      attempt([&](SharedTier& tier) {
+        if (hold.is_lease) {
+          tier.extend(hold.targets.keys, hold.writer.token, hold.duration);
+        } else {
+          tier.fence(hold.targets, hold.writer, hold.duration, true);
+        }
+      });
+      lock.lock();
+      hold.is_being_renewed = false;
+      renewed_.notify_all();
     }
     return after(precise_now(), renewal_period);
-  }
-
-  std::vector<Hold> aging_holds() {
-    const Instant limit = precise_now() - renewal_period.count();
-    std::vector<Hold> aging;
-    const std::lock_guard lock{mutex_};
-    for (const Hold& hold : holds_) {
-      if (hold.since > limit) break;
-      aging.push_back(hold);
-    }
-    return aging;
   }
 
   const std::shared_ptr<SharedTier> tier_;
@@ -140,6 +136,7 @@ class RemoteLink {
   std::list<Hold> holds_;  // Guarded by `mutex_`; oldest first.
   std::atomic<std::uint64_t> news_{0};
   std::condition_variable has_news_;
+  std::condition_variable renewed_;
   Job renewer_{Clock{nullptr}, [this] { return renew(); }};
 };
 

@@ -29,7 +29,7 @@ class Source {
 
   /// A change that is newer than anything in the shared tier or the store.
   virtual std::optional<Row> pending(const Key& /*key*/) { return std::nullopt; }
-  [[nodiscard]] virtual bool may_have_pending() const noexcept { return false; }
+  [[nodiscard]] virtual bool has_journal() const noexcept { return false; }
 };
 
 template <class Row>

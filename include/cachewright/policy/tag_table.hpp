@@ -32,8 +32,8 @@ class TagTable {
                             std::uint64_t since = ~std::uint64_t{0}) {
     Watch watch;
     const std::lock_guard lock{mutex_};
-    forget_unused();
     for (const std::string& tag : tags) {
+      forget_unused();
       State& state = states_[tag];
       std::shared_ptr<Condition> condition = state.condition.lock();
       if (!condition) state.condition = condition = std::make_shared<Condition>();
@@ -41,15 +41,6 @@ class TagTable {
       watch.is_fenced = watch.is_fenced || state.writers > 0 || last_change(tag) > since;
     }
     return watch;
-  }
-
-  [[nodiscard]] bool is_any_fenced(const std::vector<std::string>& tags) {
-    const std::lock_guard lock{mutex_};
-    for (const std::string& tag : tags) {
-      const auto found = states_.find(tag);
-      if (found != states_.end() && found->second.writers > 0) return true;
-    }
-    return false;
   }
 
   /// Ends the tag's entries and loads. `writers` is +1 to raise a fence, and -1 to lift one.
@@ -89,7 +80,7 @@ class TagTable {
   std::atomic<std::uint64_t> version_{0};
   std::mutex mutex_;  // Guards all below.
   std::unordered_map<std::string, State> states_;
-  std::array<std::uint64_t, 128> last_changes_{};  // By hash.
+  std::array<std::uint64_t, 512> last_changes_{};  // By hash.
   std::size_t cursor_ = 0;
 };
 

@@ -27,6 +27,7 @@ struct Targets {
 
 template <class AnyTargets>
 void append(AnyTargets& to, AnyTargets from) {
+  if (to.keys.empty()) to.keys.swap(from.keys);
   std::move(from.keys.begin(), from.keys.end(), std::back_inserter(to.keys));
   std::move(from.tags.begin(), from.tags.end(), std::back_inserter(to.tags));
   to.everything = to.everything || from.everything;
@@ -99,7 +100,7 @@ class Write final : public UnitOfWork::Part {
     invalidate_locally(engine_->local, targets, +1);
     try {
       fence_remote(named, engine_->options.write_without_remote);
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
       invalidate_locally(engine_->local, targets, -1);
       throw WriteError{Outcome::not_applied, error.what()};
     }
@@ -141,7 +142,7 @@ class Write final : public UnitOfWork::Part {
       } else {
         settle_remote();
       }
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
       postpone(hold);
       if (!engine_->options.write_without_remote) throw WriteError{Outcome::applied, error.what()};
       return report_current_error(engine_->options.on_error);

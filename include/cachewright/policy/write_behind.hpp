@@ -29,9 +29,10 @@ class JournaledSink final : public StoreSink<Key, Value, Store> {
   JournaledSink(Store store, std::shared_ptr<ChangeLog> log)
       : StoreSink<Key, Value, Store>{std::move(store)}, log_{std::move(log)} {}
 
-  [[nodiscard]] bool may_have_pending() const noexcept override { return log_->pending() > 0; }
+  [[nodiscard]] bool has_journal() const noexcept override { return true; }
 
   std::optional<Row> pending(const Key& key) override {
+    if (log_->pending() == 0) return std::nullopt;
     const std::optional<Change> change = log_->find(row_name(*this, key));
     if (!change) return std::nullopt;
     Row row = change->value ? decode_value<Value>(*change->value) : std::nullopt;
@@ -109,6 +110,22 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
     Value value = *current;
     edit(value);
     return put_in_turn(key, std::move(value));
+  }
+
+  /// As `BasicCache::write`, but flushes first: a pending change would hide the write, and then
+  /// undo it. Throws `WriteError` (`not_applied`) if that takes longer than the timeout.
+  template <std::invocable Change>
+  decltype(auto) write(const Key& key, Change&& change) {
+    return write(std::span{&key, 1}, change);
+  }
+
+  template <RangeOf<Key> Keys = std::initializer_list<Key>, std::invocable Change>
+  decltype(auto) write(const Keys& keys, Change&& change) {
+    this->engine()->home.require_here("this cache");
+    if (!writer_->flusher.drain(this->engine()->options.timeout)) {
+      throw WriteError{Outcome::not_applied, "timed out flushing the changes that came before"};
+    }
+    return Base::write(keys, change);
   }
 
   /// Returns whether everything acknowledged before the call has reached the store: false after

@@ -19,20 +19,19 @@ class ScriptedConnection : public Connection {
  public:
   ScriptedConnection(const Address& address, Duration timeout) : Connection{address, timeout} {
     Pipeline setup;
-    setup.command({"INFO", "server"}).command({"INFO", "replication"});
+    setup.command({"INFO", "server"});
     for (const std::string_view body : script_bodies) {
       setup.begin(3).word("SCRIPT").word("LOAD").word(script_prelude, body);
     }
     const std::vector<Reply> replies = run(setup);
-    run_id_ = field(*replies[0], "run_id").substr(0, token_size);
+    run_id_ = info_field(*replies[0], "run_id").substr(0, token_size);
     if (run_id_.size() != token_size) fail<InvalidArgument>("its INFO has no run_id");
-    if (field(*replies[0], "redis_mode") == "cluster" ||
-        field(*replies[0], "server_mode") == "cluster") {
+    if (info_field(*replies[0], "redis_mode") == "cluster" ||
+        info_field(*replies[0], "server_mode") == "cluster") {
       fail<InvalidArgument>("it is a cluster node, which redis:// does not support");
     }
-    if (field(*replies[1], "role") != "master")
-      fail<Unavailable>("it is a replica, and may be stale");
-    for (std::size_t at = 0; at < hashes_.size(); ++at) hashes_[at] = text_of(*replies[at + 2]);
+    require_primary();
+    for (std::size_t at = 0; at < hashes_.size(); ++at) hashes_[at] = text_of(*replies[at + 1]);
   }
 
   [[nodiscard]] const std::string& run_id() const noexcept { return run_id_; }
@@ -42,14 +41,6 @@ class ScriptedConnection : public Connection {
   }
 
  private:
-  static std::string_view field(const redisReply& info, const std::string& name) {
-    const std::string_view text = text_of(info);
-    const std::size_t at = text.find('\n' + name + ':');
-    if (at == std::string_view::npos) return {};
-    const std::string_view rest = text.substr(at + name.size() + 2);
-    return rest.substr(0, rest.find('\r'));
-  }
-
   std::string run_id_;
   std::array<std::string, script_bodies.size()> hashes_;
 };
@@ -59,9 +50,9 @@ class Client {
  public:
   Client(const Address& address, std::size_t connections, Duration timeout)
       : database{address.database},
-        subscriber{address, timeout},
         pool_{address.name(), connections, timeout,
-              [=] { return std::make_unique<ScriptedConnection>(address, timeout); }} {
+              [=] { return std::make_unique<ScriptedConnection>(address, timeout); }},
+        subscriber_{address, timeout, [this] { pool_.close_all(); }} {
     static_cast<void>(pool_.borrow());
   }
 
@@ -73,20 +64,23 @@ class Client {
       try {
         return use(*connection);
       } catch (const Timeout&) {
+        pool_.close_all();
         throw;
       } catch (const Unavailable&) {
         if (is_retry || connection->is_usable()) throw;
-        pool_.close_idle();
+        pool_.close_all();
       }
     }
   }
 
+  [[nodiscard]] Subscriber& subscriber() noexcept { return subscriber_; }
+
   const HomeProcess home;
   const std::uint16_t database;
-  Subscriber subscriber;
 
  private:
   Pool<ScriptedConnection> pool_;
+  Subscriber subscriber_;
 };
 
 }  // namespace cachewright::detail::redis

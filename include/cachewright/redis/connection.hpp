@@ -50,6 +50,12 @@ class Connection {
     return replies;
   }
 
+  void require_primary() {
+    if (info_field(*run(Pipeline{}.command({"INFO", "replication"})).front(), "role") != "master") {
+      fail<Unavailable>("it is a replica, and may be stale");
+    }
+  }
+
   void send(const Pipeline& pipeline, Deadline deadline) {
     for (std::string_view rest = pipeline.bytes(); !rest.empty();) {
       const ssize_t sent = ::send(socket(), rest.data(), rest.size(), MSG_NOSIGNAL);

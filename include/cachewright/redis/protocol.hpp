@@ -61,6 +61,15 @@ using Reply = std::unique_ptr<redisReply, FreeReply>;
   return reply.str != nullptr ? std::string_view{reply.str, reply.len} : std::string_view{};
 }
 
+/// One line of the answer to INFO; empty if it is not there.
+[[nodiscard]] inline std::string_view info_field(const redisReply& info, const std::string& name) {
+  const std::string_view text = text_of(info);
+  const std::size_t at = text.find('\n' + name + ':');
+  if (at == std::string_view::npos) return {};
+  const std::string_view rest = text.substr(at + name.size() + 2);
+  return rest.substr(0, rest.find('\r'));
+}
+
 /// Empty for anything that is not an array.
 [[nodiscard]] inline std::span<redisReply* const> elements_of(const redisReply& reply) noexcept {
   return {reply.element, reply.elements};

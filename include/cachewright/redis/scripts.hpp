@@ -183,17 +183,19 @@ if is_news then redis.call('PUBLISH', ARGV[4], ARGV[5]) end
 return ''
 )lua",
 
-    // claim(index, count, description, take over): '' or the owner in the way.
+    // claim(index, count, description, take over): '' or the objection. An ousted journal stays
+    // listed, or it could come back and flush its old rows over newer ones.
     R"lua(
 local owners = redis.call('HGETALL', KEYS[2])
 local claim, is_recorded = ARGV[4] .. '/' .. ARGV[5] .. ' ' .. ARGV[6], false
 for i = 1, #owners, 2 do
   local index, count = owners[i + 1]:match('^(%d+)/(%d+) ')
   if owners[i] == token then
+    if not index and ARGV[7] ~= '1' then return owners[i + 1] end
     is_recorded = owners[i + 1] == claim
-  elseif index == ARGV[4] or count ~= ARGV[5] then
-    if ARGV[7] ~= '1' then return owners[i + 1] end
-    redis.call('HDEL', KEYS[2], owners[i])
+  elseif index and (index == ARGV[4] or count ~= ARGV[5]) then
+    if ARGV[7] ~= '1' then return 'partition ' .. owners[i + 1] end
+    redis.call('HSET', KEYS[2], owners[i], 'this journal was taken over; partition ' .. claim)
   end
 end
 if not is_recorded then redis.call('HSET', KEYS[2], token, claim) end

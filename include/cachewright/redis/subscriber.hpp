@@ -12,6 +12,7 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -59,7 +60,9 @@ class Doorbell {
 
 class Subscriber {
  public:
-  Subscriber(Address address, Duration timeout) : address_{std::move(address)}, timeout_{timeout} {}
+  /// `on_lost` runs whenever the server turns out to be gone, or no longer the primary.
+  Subscriber(Address address, Duration timeout, std::function<void()> on_lost)
+      : address_{std::move(address)}, timeout_{timeout}, on_lost_{std::move(on_lost)} {}
   Subscriber(const Subscriber&) = delete;
   Subscriber& operator=(const Subscriber&) = delete;
 
@@ -105,6 +108,7 @@ class Subscriber {
         refusal = std::make_exception_ptr(InvalidArgument{std::string{error.what()}});
       } catch (...) {  // NOLINT(bugprone-empty-catch): the heartbeats stop, which is the report.
       }
+      on_lost_();
       audience.for_each([&](Member& member) { audience.answer(member, refusal); });
       if (!is_stopping_) static_cast<void>(doorbell_.wait(-1, reconnect_pause));
     }
@@ -121,6 +125,8 @@ class Subscriber {
   }
 
   void serve(Connection& connection) {
+    // A demoted primary keeps its clients and answers PING, and a subscriber may not ask its role.
+    Connection inquirer{address_, timeout_};
     std::optional<Instant> awaited;  // When the PING that is on its way was sent.
     Instant last_ping = 0;
     while (!is_stopping_) {
@@ -139,6 +145,7 @@ class Subscriber {
         if (parts.size() == 3 && text_of(*parts[0]) == "message") {
           deliver(text_of(*parts[1]), text_of(*parts[2]));
         } else if (awaited && !parts.empty() && text_of(*parts[0]) == "pong") {
+          inquirer.require_primary();
           beat(*std::exchange(awaited, std::nullopt));
         }
       }
@@ -186,6 +193,7 @@ class Subscriber {
 
   const Address address_;
   const Duration timeout_;
+  const std::function<void()> on_lost_;
   Doorbell doorbell_;
   std::atomic<bool> is_stopping_{false};
   unsigned connection_number_ = 0;  // The thread's own.

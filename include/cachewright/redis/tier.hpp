@@ -106,17 +106,16 @@ class Tier final : public SharedTier {
     });
   }
 
-  void claim(const TierClaim& claim) override {
+  std::optional<std::string> claim(const TierClaim& claim) override {
+    std::string objection;
     client_->with_connection([&](ScriptedConnection& connection) {
       Call call{*this, connection, Script::claim, claim.journal, 1, 4};
       call.pipeline.word(owners_key_);
       call.arguments().word(std::to_string(claim.index)).word(std::to_string(claim.count));
       call.pipeline.word(claim.description).word(flag(claim.take_over));
-      if (const std::string owner = call.run(0); !owner.empty()) {
-        throw InvalidArgument{"these keys already have a journal: partition " + owner +
-                              ". Drain it first, or set take_over to abandon what it holds"};
-      }
+      objection = call.run(0);
     });
+    return objection.empty() ? std::nullopt : std::optional{objection};
   }
 
   void release(const TierClaim& claim) override {
@@ -127,9 +126,9 @@ class Tier final : public SharedTier {
 
   std::shared_ptr<void> listen(TierListener& listener, Duration period) override {
     client_->home.require_here("this Redis client");
-    const auto seat = client_->subscriber.add(listener, channel_, period);
+    const auto seat = client_->subscriber().add(listener, channel_, period);
     return {&listener,
-            [client = client_, seat](void*) { client->subscriber.audience.leave(seat); }};
+            [client = client_, seat](void*) { client->subscriber().audience.leave(seat); }};
   }
 
  private:
@@ -276,7 +275,7 @@ class Tier final : public SharedTier {
               4};
     for (const std::string& key : targets.keys) call.pipeline.word(entry_prefix_, key);
     for (const std::string& tag : targets.tags) call.pipeline.word(tag_key(tag));
-    call.arguments().word(channel_).word(write_notice(client_->subscriber.origin, targets));
+    call.arguments().word(channel_).word(write_notice(client_->subscriber().origin, targets));
     return call;
   }
 
@@ -288,7 +287,7 @@ class Tier final : public SharedTier {
       const auto part = std::span{all}.subspan(std::min(from, all.size()));
       return std::vector<std::string>{part.begin(), part.first(std::min(most, part.size())).end()};
     };
-    const auto tell = [&] { client_->subscriber.audience.tell(channel_, targets, writer.cache); };
+    const auto tell = [&] { client_->subscriber().audience.tell(channel_, targets, writer.cache); };
     try {
       for (std::size_t from = 0;
            from == 0 || from < std::max(targets.keys.size(), targets.tags.size()); from += most) {
