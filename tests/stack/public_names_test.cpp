@@ -49,12 +49,23 @@ TEST_F(Stack, EveryPolicyWorksOverRedisAndMySql) {
   EXPECT_EQ(db.query<User>("SELECT * FROM users"), std::vector{ada});
 }
 
+TEST_F(Stack, ATableScanBuildsAFilterAndWarmsACache) {
+  users.save_many({{42, ada}, {7, {7, "Bob", 0}}});
+  UserCache cache{users, {.remote = redis.tier("users")}};
+  EXPECT_TRUE(cache.build_filter(users, {.expected_keys = 100}));
+  EXPECT_EQ(cache.warm(users), 2U);
+  EXPECT_TRUE(cache.get(7) && !cache.get(8));
+  EXPECT_EQ(cache.stats().queries, 1U);
+}
+
 TEST_F(Stack, AnInsertUnderAnotherSpellingEndsAbsenceInRedis) {
   db.execute("CREATE TABLE people (name VARCHAR(20) PRIMARY KEY, id INT, balance BIGINT)");
   const cw::MySqlTable<&User::name> people{db, "people"};
   cw::WriteThrough<std::string, User> writer{people, {.remote = redis.tier("people")}};
   cw::ReadThrough<std::string, User> reader{people,
                                             {.remote = cw::Redis{server.url()}.tier("people")}};
+  EXPECT_THAT([&] { writer.build_filter(people, {}); },
+              fails_with<cw::InvalidArgument>("spellings"));
   EXPECT_FALSE(reader.get("ada"));
   writer.put("Ada", ada);
   EXPECT_EQ(copy_of(reader.get("ada", cw::fresh)), ada);

@@ -12,18 +12,21 @@
 
 namespace cachewright::detail {
 
-/// Changes in the child at every `fork`. Cheaper than `getpid`, which is a system call.
+/// Rises in the child at every `fork`. Cheaper than `getpid`, which is a system call.
+CACHEWRIGHT_PROCESS_WIDE inline constinit std::atomic<unsigned> forks{0};
+
 CACHEWRIGHT_PROCESS_WIDE inline unsigned fork_depth() noexcept {
-  static std::atomic<unsigned> depth{0};
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++depth; });
-  return depth.load(std::memory_order_relaxed);
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks.load(std::memory_order_relaxed);
 }
 
 /// Remembers which process made an object. A forked child inherits the object's sockets and
 /// locks but not its threads, so it may neither use it nor tear it down.
 class HomeProcess {
  public:
-  [[nodiscard]] bool is_here() const noexcept { return depth_ == fork_depth(); }
+  [[nodiscard]] bool is_here() const noexcept {
+    return depth_ == forks.load(std::memory_order_relaxed);
+  }
 
   void require_here(const char* what) const {
     if (!is_here()) {

@@ -17,12 +17,15 @@ class Ref {
   Ref(const Value* value, detail::Pin pin) noexcept : value_{value}, pin_{std::move(pin)} {}
   Ref(const Ref&) = default;
   Ref(Ref&& other) noexcept
-      : value_{std::exchange(other.value_, nullptr)}, pin_{std::move(other.pin_)} {}
+      : value_{std::exchange(other.value_, nullptr)},
+        pin_{std::move(other.pin_)},
+        is_stale_{other.is_stale_} {}
   [[gnu::always_inline]] ~Ref() = default;
 
   Ref& operator=(Ref other) noexcept {
     value_ = other.value_;
     pin_ = std::move(other.pin_);
+    is_stale_ = other.is_stale_;
     return *this;
   }
 
@@ -35,9 +38,19 @@ class Ref {
   /// Null when the handle is empty.
   [[nodiscard]] const Value* get() const noexcept { return value_; }
 
+  /// Whether this is an expired value, served because its load failed: see `stale_if_error`.
+  [[nodiscard]] bool is_stale() const noexcept { return is_stale_; }
+
+  /// The same handle, marked as stale.
+  [[nodiscard]] Ref as_stale() && noexcept {
+    is_stale_ = true;
+    return std::move(*this);
+  }
+
  private:
   const Value* value_ = nullptr;
   detail::Pin pin_;
+  bool is_stale_ = false;
 };
 
 }  // namespace cachewright

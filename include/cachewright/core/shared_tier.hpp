@@ -17,6 +17,7 @@ struct TierEntry {
   enum class State : std::uint8_t {
     missing,  ///< Nothing usable is there.
     present,  ///< `bytes` is the value, or empty for "no such row".
+    absent,   ///< The filter says that there is no such row.
     leased,   ///< The caller is to load it.
     loading,  ///< Someone else is loading it.
     writing,  ///< It, or one of its tags, is being written: load it, and do not cache it.
@@ -74,6 +75,12 @@ struct TierClaim {
   bool take_over = false;
 };
 
+/// A Bloom filter's size, and how many of its bits stand for a key.
+struct FilterShape {
+  std::uint32_t bits;
+  std::uint32_t probes;
+};
+
 /// A cache that processes share. Implement it to use something other than Redis.
 ///
 /// Every call is thread-safe, safe to repeat, and atomic for each key. A call that fails throws a
@@ -87,8 +94,9 @@ class SharedTier {
   virtual void read(TierEntries entries, bool with_ttl) = 0;
 
   /// Tries to lease each entry for `duration`; its `tags` are those that the value will carry,
-  /// for about `ttl`. Sets `leased`, `loading` or `writing`, or `missing` if the entry should be
-  /// read again. A value that `read` saw, the caller could not use, and the lease replaces it.
+  /// for about `ttl`. Sets `leased`, `loading`, `writing` or `absent`, or `missing` if the entry
+  /// should be read again. A value that `read` saw, the caller could not use, and the lease
+  /// replaces it.
   ///
   /// With `refresh`, a value that `read` found stays readable, and only one caller gets its lease.
   virtual void lease(TierEntries entries, const std::string& token, Duration duration,
@@ -114,6 +122,15 @@ class SharedTier {
   /// If `written` is given, it is the one target key's new value. It is stored as by `fill`, but
   /// only if the fence stood throughout and no other write or clearing overlapped it.
   virtual void settle(const TierTargets& targets, const TierWriter& writer, TierEntry* written) = 0;
+
+  /// Starts a new filter, to which `fence` and `settle` add their keys from now on, as they do to
+  /// the one in use. Returns how long the fences set so far may last.
+  [[nodiscard]] virtual Duration begin_filter(FilterShape shape, const std::string& token) = 0;
+
+  /// Adds keys to the new filter, and if `is_complete` puts it in use. Returns false if it is gone.
+  /// A filter must end with whatever could lose its bits, and with `everything`.
+  [[nodiscard]] virtual bool fill_filter(std::span<const std::string> keys,
+                                         const std::string& token, bool is_complete) = 0;
 
   /// Records the claim, or says why not: who owns the keys, or that the journal was ousted.
   [[nodiscard]] virtual std::optional<std::string> claim(const TierClaim& claim) = 0;

@@ -10,16 +10,12 @@
 #include <vector>
 
 #include "cachewright/eviction/adaptive.hpp"
+#include "cachewright/policy/filter_build.hpp"
+#include "cachewright/policy/key_scan.hpp"
 #include "cachewright/policy/read.hpp"
 #include "cachewright/policy/write.hpp"
 
 namespace cachewright {
-
-/// Any range of keys that is not itself a key.
-template <class Range, class Key>
-concept RangeOf = std::ranges::input_range<Range> && !std::convertible_to<Range, Key> &&
-                  std::constructible_from<Key, std::ranges::range_reference_t<Range>> &&
-                  !std::same_as<std::ranges::range_value_t<Range>, char>;
 
 /// What all four policies offer. Every call is thread-safe.
 ///
@@ -74,6 +70,21 @@ class BasicCache {
   /// Invalidates every entry, in constant time.
   void clear() { drop({.everything = true}); }
 
+  /// Builds a Bloom filter from `scan`, which must give every key that has a row. From then on a
+  /// miss on any other key is almost always answered "no such row" without the store. Writes and
+  /// invalidations add their keys; a row inserted in any other way is called absent.
+  ///
+  /// With a shared tier the filter lives there and serves every process, and building first waits
+  /// up to 10 s for writes under way. An older filter serves meanwhile. `clear` and a restart of
+  /// the shared tier end the filter, and every key reaches the store again.
+  ///
+  /// Returns false if that happened during the build, or another build overtook it.
+  template <class Scan>
+    requires KeyScanOf<std::remove_reference_t<Scan>, Key>
+  bool build_filter(Scan&& scan, const FilterOptions& options) {
+    return detail::build_filter(*engine_, scan, options);
+  }
+
   /// The number of values in the in-process tier.
   [[nodiscard]] std::size_t size() const { return engine_->local.values().size(); }
 
@@ -85,7 +96,8 @@ class BasicCache {
   using Writing = detail::Write<Engine>;
 
   BasicCache(Options<Key, Value> options, std::unique_ptr<Source> source)
-      : engine_{detail::make_at_home<Engine>(std::move(options), std::move(source))} {}
+      : engine_{detail::make_at_home<Engine>(std::move(options), std::move(source),
+                                             detail::Read<Engine>::refresh)} {}
   ~BasicCache() = default;
 
   [[nodiscard]] const std::shared_ptr<Engine>& engine() const noexcept { return engine_; }
@@ -97,7 +109,7 @@ class BasicCache {
     const std::uint64_t hash = local.values().prepare_read(key);
     const Instant now = local.clock().now();
     if (local.is_trusted(now)) [[likely]] {
-      if (Ref<Value> hit = local.values().find(hash, key, now)) [[likely]] {
+      if (Ref<Value> hit = local.values().find(hash, key, local.before_refresh(now))) [[likely]] {
         return hit;
       }
     }
@@ -105,26 +117,27 @@ class BasicCache {
   }
 
   [[nodiscard, gnu::noinline]] Ref<Value> read(KeyView<Key> view, std::uint64_t hash, Instant now,
-                                               Source& source, bool may_hit) {
+                                               Source& source, bool is_fresh = false) {
     const std::shared_ptr<Engine> engine = engine_;  // The cache may be destroyed during the load.
     const Key& key = detail::owned_key<Key>(view);
     detail::Miss<Key, Value> miss{key, hash};
     auto* pointer = &miss;
-    detail::Read<Engine>{*engine, source, may_hit, now}.run({&pointer, 1});
+    detail::Read<Engine>{*engine, source, {is_fresh}, now}.run({&pointer, 1});
     return std::move(miss.result);
   }
 
   [[nodiscard]] Ref<Value> read_fresh(KeyView<Key> key, Source& source) {
     const Instant now = engine_->local.clock().now();
-    return read(key, detail::hash_key(key), now, source, !engine_->remote);
+    return read(key, detail::hash_key(key), now, source, true);
   }
 
   template <class Keys>
-  [[nodiscard]] std::vector<Ref<Value>> read_many(const Keys& keys, Source& source) {
+  [[nodiscard]] std::vector<Ref<Value>> read_many(const Keys& keys, Source& source,
+                                                  detail::ReadMode mode = {}) {
     if constexpr (std::constructible_from<std::span<const Key>, const Keys&>) {
-      return read_span(std::span<const Key>{keys}, source);
+      return read_span(std::span<const Key>{keys}, source, mode);
     } else {
-      return read_span(to_vector(keys), source);
+      return read_span(to_vector(keys), source, mode);
     }
   }
 
@@ -146,25 +159,15 @@ class BasicCache {
   }
 
  private:
-  std::vector<Ref<Value>> read_span(std::span<const Key> keys, Source& source) {
-    constexpr std::size_t most_at_once = 4096;  // Bounds a query, and the lists in the shards.
-    const std::shared_ptr<Engine> engine = engine_;
-    const auto& clock = engine->local.clock();
-    auto results = engine->local.is_trusted(clock.now())
-                       ? engine->local.values().find_many(keys, clock.now())
-                       : std::vector<Ref<Value>>(keys.size());
-    std::vector<detail::Miss<Key, Value>> misses;
-    std::vector<detail::Miss<Key, Value>*> pointers;
-    for (std::size_t at = 0; at < keys.size(); misses.clear(), pointers.clear()) {
-      for (; at < keys.size() && misses.size() < most_at_once; ++at) {
-        if (!results[at]) misses.emplace_back(keys[at], detail::hash_key(keys[at]));
-      }
-      if (misses.empty()) break;
-      for (auto& miss : misses) pointers.push_back(&miss);
-      detail::Read<Engine>{*engine, source, true, clock.now()}.run(pointers);
-      for (auto& miss : misses) {
-        results[static_cast<std::size_t>(&miss.key - keys.data())] = std::move(miss.result);
-      }
+  std::vector<Ref<Value>> read_span(std::span<const Key> keys, Source& source,
+                                    detail::ReadMode mode) {
+    auto& local = engine_->local;
+    const Instant now = local.clock().now();
+    auto results = local.is_trusted(now) ? local.values().find_many(keys, local.before_refresh(now))
+                                         : std::vector<Ref<Value>>(keys.size());
+    if (std::ranges::find(results, nullptr, &Ref<Value>::get) != results.end()) {
+      const std::shared_ptr<Engine> engine = engine_;
+      detail::Read<Engine>::run_many(*engine, source, mode, keys, results);
     }
     return results;
   }

@@ -18,7 +18,7 @@ class CacheAside : public BasicCache<Key, Value, Eviction> {
   [[nodiscard, gnu::always_inline]] Ref<Value> get(KeyView<Key> key, Load&& load) {
     return this->look_up(key, [&](std::uint64_t hash, Instant now) {
       detail::LoaderSource<Key, Value, Load&> source{load};
-      return this->read(key, hash, now, source, true);
+      return this->read(key, hash, now, source);
     });
   }
 

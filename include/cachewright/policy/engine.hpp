@@ -10,13 +10,22 @@
 #include "cachewright/codec/value_bytes.hpp"
 #include "cachewright/core/random.hpp"
 #include "cachewright/policy/local_state.hpp"
+#include "cachewright/policy/refresher.hpp"
 #include "cachewright/policy/remote_link.hpp"
 #include "cachewright/policy/settlements.hpp"
 #include "cachewright/policy/source.hpp"
 
 namespace cachewright::detail {
 
-enum class EngineEvent : std::uint8_t { remote_hit, load, query, shared_load, load_error, count };
+enum class EngineEvent : std::uint8_t {
+  remote_hit,
+  load,
+  query,
+  shared_load,
+  filtered,
+  load_error,
+  count
+};
 
 /// The parts of one cache, which `Read` and `Write` work on.
 template <class K, class V, class Eviction>
@@ -30,12 +39,20 @@ class Engine final : public TierListener {
   /// Whether keys and values have a form outside this process.
   static constexpr bool is_shareable = Nameable<Key> && Encodable<Value>;
 
-  Engine(Options<Key, Value> its_options, std::unique_ptr<Source<Key, Value>> its_source)
+  using Reload = void (*)(Engine&, const std::vector<Key>&);
+
+  Engine(Options<Key, Value> its_options, std::unique_ptr<Source<Key, Value>> its_source,
+         Reload reload)
       : options{validated(std::move(its_options))},
         source{std::move(its_source)},
         local{options},
         remote{options.remote ? std::make_unique<RemoteLink>(options.remote, options.on_error)
-                              : nullptr} {
+                              : nullptr},
+        refresher{local.clock(), options.refresh_ahead,
+                  [this, reload](const std::vector<Key>& keys) { reload(*this, keys); },
+                  options.on_error} {
+    require(source || options.refresh_ahead == Duration{0},
+            "refresh_ahead needs a cache that owns its loader");
     if (!remote) return;
     require(
         is_shareable,
@@ -78,17 +95,19 @@ class Engine final : public TierListener {
     return tags;
   }
 
-  /// Makes a row ready to store. Without a `ttl`, chooses one. Runs user code: hold no lock.
+  /// Makes a row ready to store. Without a `ttl`, chooses one, with `jitter` if given. Runs user
+  /// code: hold no lock.
   [[nodiscard]] Fill prepare(const Key& key, std::optional<Value>&& row,
                              const Conditions& conditions, Instant start,
-                             std::optional<Duration> ttl = std::nullopt) {
+                             std::optional<Duration> ttl = std::nullopt,
+                             std::optional<double> jitter = std::nullopt) {
     Fill fill{nullptr, 1, options.absent_ttl, start};
     if (row) {
       fill.weight = local.values().weight_of(key, *row);
       if (!ttl) fill.ttl = local.values().ttl_of(key, *row);
       fill.node = Local::Values::NodeType::make(key, std::move(*row), conditions);
     }
-    fill.ttl = ttl ? *ttl : jittered(fill.ttl);
+    fill.ttl = ttl ? *ttl : jittered(fill.ttl, jitter.value_or(options.ttl_jitter));
     return fill;
   }
 
@@ -110,6 +129,7 @@ class Engine final : public TierListener {
             counters.total(EngineEvent::load),
             counters.total(EngineEvent::query),
             counters.total(EngineEvent::shared_load),
+            counters.total(EngineEvent::filtered),
             counters.total(EngineEvent::load_error),
             remote ? remote->errors() : 0,
             tier.evictions,
@@ -128,11 +148,12 @@ class Engine final : public TierListener {
   Settlements settlements{local.clock(), remote.get(),
                           [this](int writers) { local.clear(writers); }};
 
+  Refresher<Key> refresher;
+
  private:
-  [[nodiscard]] Duration jittered(Duration ttl) const {
+  [[nodiscard]] static Duration jittered(Duration ttl, double jitter) {
     if (ttl.count() <= 0 || ttl.count() >= end_of_time) return std::max(ttl, Duration{0});
-    const auto most =
-        static_cast<std::uint64_t>(static_cast<double>(ttl.count()) * options.ttl_jitter);
+    const auto most = static_cast<std::uint64_t>(static_cast<double>(ttl.count()) * jitter);
     return ttl - Duration{static_cast<Duration::rep>((random_word() >> 41) * most >> 23)};
   }
 

@@ -18,6 +18,7 @@
 #include <variant>
 
 #include "cachewright/eviction/ttl.hpp"
+#include "cachewright/guard/key_filter.hpp"
 #include "cachewright/local/tier.hpp"
 #include "cachewright/policy/miss.hpp"
 #include "cachewright/policy/options.hpp"
@@ -46,31 +47,41 @@ class LocalState {
       : values_{{options.capacity, options.ttl, options.ttl_for, options.weigher,
                  options.on_removal, options.on_error, options.clock}},
         absences_{{.capacity = absent_capacity(options), .clock = options.clock}},
-        trusted_until_{options.remote ? 0 : end_of_time} {}
+        trusted_until_{options.remote ? 0 : end_of_time},
+        grace_{options.stale_if_error},
+        margin_{options.stale_if_error + options.refresh_ahead} {}
 
   [[nodiscard]] Values& values() noexcept { return values_; }
   [[nodiscard]] TagTable& tags() noexcept { return tags_; }
+  [[nodiscard]] KeyFilter& filter() noexcept { return filter_; }
   [[nodiscard]] const Clock& clock() const noexcept { return values_.clock(); }
+
+  /// The time to look a value up at, to find it only if it is not yet due for a refresh.
+  [[nodiscard]] Instant before_refresh(Instant now) const noexcept { return now + margin_.count(); }
+
+  /// The same, to find it as long as it has not expired.
+  [[nodiscard]] Instant before_expiry(Instant now) const noexcept { return now + grace_.count(); }
 
   /// Whether news of other processes' writes is recent enough to serve from this tier.
   [[nodiscard, gnu::always_inline]] bool is_trusted(Instant now) const noexcept {
     if (clock().manual() != nullptr) [[unlikely]] {
       now = coarse_now();
     }
-    return now < trusted_until_.load(std::memory_order_acquire);
+    return now < trusted_until_.load(std::memory_order_acquire) && home_.is_here();
   }
 
   void trust_until(Instant moment) noexcept { trusted_until_.store(moment); }
 
-  /// Answers the miss from this tier if `may_hit`, or else makes it a follower or the leader.
+  /// Answers the miss from this tier, looking values up at `look_at` if given, or else makes it a
+  /// follower or the leader.
   /// `take_ticket` numbers the followers.
   template <class TakeTicket>
-  void enlist(MissType& miss, bool may_hit, Instant now, TakeTicket take_ticket) {
+  void enlist(MissType& miss, std::optional<Instant> look_at, Instant now, TakeTicket take_ticket) {
     Shard& shard = shard_of(miss.hash);
     Ref<std::monostate> absence;  // Released after the lock, as that can run destructors.
     const std::lock_guard lock{shard.mutex};
     // Again, now under the lock: a load may have ended since the caller looked.
-    if (may_hit && look_up(miss, now, absence)) return;
+    if (look_at && look_up(miss, *look_at, now, absence)) return;
     MissType* leader = leader_of(shard, miss.hash, miss.key);
     if (leader != nullptr && is_current(*leader)) {
       if (!leader->shared) leader->shared = std::make_shared<SharedLoad<Value>>(leader->thread);
@@ -116,6 +127,7 @@ class LocalState {
   /// and the epoch is still `epoch`.
   void invalidate(const Key& key, int writers, Fill* written = nullptr, std::uint64_t epoch = 0) {
     const std::uint64_t hash = hash_key(key);
+    filter_.add(hash);
     Shard& shard = shard_of(hash);
     Leftovers leftovers{*this};
     const std::lock_guard lock{shard.mutex};
@@ -139,6 +151,7 @@ class LocalState {
   /// Ends every entry and load. `writers` is +1 to raise a fence, and -1 to lift one.
   void clear(int writers) {
     if (writers > 0) ++clearers_;
+    filter_.drop();  // Rows may have come without the cache's knowledge.
     ++epoch_;
     // A store that checked the old epoch is over once its shard's lock is free.
     for (Shard& shard : shards_) const std::lock_guard lock{shard.mutex};
@@ -203,8 +216,8 @@ class LocalState {
     return leader.epoch == epoch_.load() && all_hold(leader.conditions);
   }
 
-  bool look_up(MissType& miss, Instant now, Ref<std::monostate>& absence) {
-    miss.result = values_.find(miss.hash, miss.key, now);
+  bool look_up(MissType& miss, Instant look_at, Instant now, Ref<std::monostate>& absence) {
+    miss.result = values_.find(miss.hash, miss.key, look_at);
     if (!miss.result && absences_.weight() > 0) absence = absences_.find(miss.hash, miss.key, now);
     if (!miss.result && !absence) return false;
     miss.role = Role::done;
@@ -216,7 +229,7 @@ class LocalState {
     const Instant expiry = clock().expiry(fill.start, fill.ttl);
     if (fill.node) {
       if (absences_.weight() > 0) absences_.erase(hash, key, leftovers.absences);
-      fill.node->set_expiry(expiry);
+      fill.node->set_expiry(expiry > now ? after(expiry, grace_) : expiry);
       values_.insert(hash, fill.node, fill.weight, now, leftovers.values);
     } else {
       values_.erase(hash, key, leftovers.values);
@@ -231,6 +244,10 @@ class LocalState {
   Values values_;
   Absences absences_;
   std::atomic<Instant> trusted_until_;
+  const HomeProcess home_;
+  const Duration grace_;  // A value's node outlives it by this, for `stale_if_error`.
+  const Duration margin_;
+  KeyFilter filter_;
   std::atomic<std::uint64_t> epoch_{0};
   std::atomic<int> clearers_{0};
 };

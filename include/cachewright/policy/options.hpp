@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,13 @@ struct Options {
   /// Null gives the cache a `LoadLimit` of its own, with default options.
   std::shared_ptr<LoadLimit> load_limit{};
 
+  /// A value that is hit with less than this left to live is reloaded in the background, by one
+  /// process. 0 turns it off. Not for `CacheAside`, which has no loader of its own.
+  Duration refresh_ahead{0};
+  /// For this long after it expires, a value in the in-process tier answers a read whose load
+  /// fails, with `is_stale()` set. An invalidated or cleared one never does.
+  Duration stale_if_error{0};
+
   /// The longest that the in-process tier may serve a value that another process has changed.
   Duration max_staleness = std::chrono::seconds{1};
   /// For loaders that read replicas which the library cannot see: after a write, nothing is cached
@@ -65,6 +73,16 @@ struct Options {
   ManualClock* clock = nullptr;
 };
 
+struct WarmOptions {
+  /// Keys in one load.
+  std::size_t batch_size = 500;
+  /// In place of `ttl_jitter`, so that entries loaded together expire far apart.
+  double ttl_spread = 0.5;
+  /// Gets the number of keys done so far, after each batch.
+  std::function<void(std::size_t)> on_progress{};
+  std::stop_token stop{};
+};
+
 /// Counts since the cache was made. Hits include cached absence.
 struct Stats {
   std::uint64_t local_hits = 0;
@@ -72,6 +90,7 @@ struct Stats {
   std::uint64_t loads = 0;         ///< Keys asked of the store.
   std::uint64_t queries = 0;       ///< Calls of a loader; a batch is one.
   std::uint64_t shared_loads = 0;  ///< Misses answered by another caller's load.
+  std::uint64_t filtered = 0;      ///< Misses that the Bloom filter answered.
   std::uint64_t load_errors = 0;
   std::uint64_t remote_errors = 0;
   std::uint64_t evictions = 0;
@@ -88,6 +107,13 @@ template <class Key, class Value>
   require(options.timeout > Duration{0}, "timeout must be positive");
   require(options.max_staleness >= Duration{20}, "max_staleness must be at least 20 ms");
   require(options.double_delete_delay >= Duration{0}, "double_delete_delay must not be negative");
+  require(options.refresh_ahead >= Duration{0} &&
+              static_cast<double>(options.refresh_ahead.count()) <
+                  static_cast<double>(std::min(options.ttl, Duration{end_of_time / 4}).count()) *
+                      (1 - options.ttl_jitter),
+          "refresh_ahead must be from 0 to under the shortest jittered ttl");
+  require(options.stale_if_error >= Duration{0}, "stale_if_error must not be negative");
+  options.stale_if_error = std::min(options.stale_if_error, Duration{end_of_time / 4});
   options.absent_ttl = std::min(options.absent_ttl, options.ttl);
   if (!options.load_limit) options.load_limit = std::make_shared<LoadLimit>();
   return options;

@@ -22,6 +22,12 @@
 
 namespace cachewright::detail {
 
+struct ReadMode {
+  bool is_fresh = false;    // The in-process tier may not answer.
+  bool is_refresh = false;  // Reloads what is about to expire, and waits for nobody.
+  std::optional<double> jitter{};
+};
+
 template <class EngineType>
 class Read {
  public:
@@ -30,9 +36,31 @@ class Read {
   using MissType = Miss<Key, Value>;
   using Misses = std::span<MissType*>;
 
-  /// `may_hit` says whether the in-process tier may answer, and `now` is when the call began.
-  Read(EngineType& engine, Source<Key, Value>& source, bool may_hit, Instant now)
-      : engine_{engine}, source_{source}, may_hit_{may_hit}, now_{now} {}
+  /// `now` is when the call began.
+  Read(EngineType& engine, Source<Key, Value>& source, ReadMode mode, Instant now)
+      : engine_{engine}, source_{source}, mode_{mode}, now_{now} {}
+
+  /// Answers the keys whose result is still empty.
+  static void run_many(EngineType& engine, Source<Key, Value>& source, ReadMode mode,
+                       std::span<const Key> keys, std::span<Ref<Value>> results) {
+    constexpr std::size_t most_at_once = 4096;  // Bounds a query, and the lists in the shards.
+    std::vector<MissType> misses;
+    std::vector<MissType*> pointers;
+    for (std::size_t at = 0; at < keys.size(); misses.clear(), pointers.clear()) {
+      for (; at < keys.size() && misses.size() < most_at_once; ++at) {
+        if (!results[at]) misses.emplace_back(keys[at], hash_key(keys[at]));
+      }
+      for (MissType& miss : misses) pointers.push_back(&miss);
+      Read{engine, source, mode, engine.local.clock().now()}.run(pointers);
+      for (MissType& miss : misses)
+        results[static_cast<std::size_t>(&miss.key - keys.data())] = std::move(miss.result);
+    }
+  }
+
+  static void refresh(EngineType& engine, const std::vector<Key>& keys) {
+    std::vector<Ref<Value>> results(keys.size());
+    run_many(engine, *engine.source, {.is_refresh = true}, keys, results);
+  }
 
   /// Sets every miss's result, or throws. Reorders `misses`.
   void run(Misses misses) {
@@ -47,7 +75,8 @@ class Read {
       }
     } catch (...) {
       abandon(select(misses, Role::leader));
-      throw;
+      if (!serve_stale(misses)) throw;
+      report_current_error(engine_.options.on_error);
     }
   }
 
@@ -96,9 +125,38 @@ class Read {
       miss.role = Role::loner;  // Its snapshot may be old, and may hold uncommitted writes.
       return;
     }
-    engine_.local.enlist(miss, may_hit_ && engine_.local.is_trusted(now_), now_, [&] {
+    auto& local = engine_.local;
+    std::optional<Instant> look_at;
+    if (may_hit())
+      look_at = mode_.is_refresh ? local.before_refresh(now_) : local.before_expiry(now_);
+    local.enlist(miss, look_at, now_, [&] {
       if (!ticket_) ticket_ = engine_.tickets++;
       return *ticket_;
+    });
+    if (mode_.is_refresh && miss.role == Role::follower) miss.role = Role::done;
+    if (miss.result) request_refresh(miss);  // It is here because the hit path would not take it.
+  }
+
+  [[nodiscard]] bool may_hit() const noexcept {
+    return !(mode_.is_fresh && engine_.remote) && engine_.local.is_trusted(now_);
+  }
+
+  void request_refresh(const MissType& miss) {
+    if (!mode_.is_refresh && engine_.options.refresh_ahead > Duration{0})
+      engine_.refresher.request(miss.key);
+  }
+
+  /// After a failure: succeeds if every unanswered key has a value that has merely expired.
+  bool serve_stale(Misses misses) {
+    now_ = engine_.local.clock().now();
+    if (engine_.options.stale_if_error == Duration{0} || mode_.is_fresh || mode_.is_refresh ||
+        !may_hit() || UnitOfWork::current() != nullptr) {
+      return false;
+    }
+    return std::ranges::all_of(misses, [&](MissType* miss) {
+      if (miss->role == Role::done) return true;
+      miss->result = engine_.local.values().find(miss->hash, miss->key, now_).as_stale();
+      return static_cast<bool>(miss->result);
     });
   }
 
@@ -123,11 +181,12 @@ class Read {
     leaders = select_if(leaders, [&](MissType& miss) { return !take_pending(miss); });
     if (leaders.empty()) return;
     if (engine_.remote) return lead_through_remote(leaders);
-    for (MissType* miss : leaders) watch_tags(*miss);
-    load(leaders, [&](MissType& miss, Row&& row) {
-      Fill fill = engine_.prepare(miss.key, std::move(row), miss.conditions, now_);
-      complete(miss, fill);
-    });
+    for (MissType* miss : leaders) {
+      watch_tags(*miss);
+      if (!miss->is_fenced && engine_.local.filter().rules_out(miss->hash))
+        complete_as_filtered(*miss);
+    }
+    load_and_complete(select(leaders, Role::leader));
   }
 
   bool take_pending(MissType& miss) {
@@ -135,8 +194,7 @@ class Read {
     watch_tags(miss);  // First, so that a put under another spelling cannot slip in between.
     std::optional<Row> pending = source_.pending(miss.key);
     if (!pending) return false;
-    Fill fill = engine_.prepare(miss.key, std::move(*pending), miss.conditions, now_);
-    complete(miss, fill);
+    complete(miss, std::move(*pending));
     return true;
   }
 
@@ -154,6 +212,13 @@ class Read {
     for (Duration pause{1};; pause = std::min(pause * 2, Duration{100})) {
       const std::uint64_t news = engine_.remote->news();
       ask_remote(leaders);
+      if (mode_.is_refresh) {
+        const Misses taken = select_if(leaders, [](const MissType& miss) {
+          return miss.role == Role::leader && miss.remote->state != State::leased;
+        });
+        abandon(taken);
+        for (MissType* miss : taken) miss->role = Role::done;
+      }
       if (has_passed(give_up)) {
         for (MissType* miss : leaders) {
           if (miss->remote->state != State::leased) miss->remote->state = State::writing;
@@ -188,7 +253,8 @@ class Read {
     if (asked.empty()) return;
     const std::uint64_t ticket = engine_.tickets.load();
     const std::uint64_t tag_version = engine_.local.tags().version();
-    const bool with_ttl = engine_.options.capacity > 0;
+    const bool with_ttl =
+        engine_.options.capacity > 0 || engine_.options.refresh_ahead > Duration{0};
     if (!engine_.remote->attempt(
             [&](SharedTier& tier) { tier.read(entries_of(asked), with_ttl); })) {
       return bypass(asked);
@@ -202,15 +268,22 @@ class Read {
     }
     token_ = random_token();
     if (!engine_.remote->attempt([&](SharedTier& tier) {
-          tier.lease(entries_of(asked), token_, lease_duration, false);
+          tier.lease(entries_of(asked), token_, lease_duration, mode_.is_refresh);
         })) {
-      bypass(asked);
+      return bypass(asked);
+    }
+    for (MissType* miss : asked) {
+      if (miss->remote->state != State::absent) continue;
+      miss->ticket = ticket;
+      complete_as_filtered(*miss);
     }
   }
 
   bool take_hit(MissType& miss, std::uint64_t ticket, std::uint64_t tag_version) {
     const TierEntry& entry = *miss.remote;
     if (entry.state != State::present) return false;
+    const bool is_due = entry.bytes && entry.ttl <= engine_.options.refresh_ahead;
+    if (is_due && mode_.is_refresh) return false;
     Row row = entry.bytes ? EngineType::decode(*entry.bytes) : std::nullopt;
     if (entry.bytes && !row) return false;
     if (!entry.tags.empty()) {
@@ -225,6 +298,7 @@ class Read {
     miss.ticket = ticket;
     engine_.counters.add(EngineEvent::remote_hit);
     complete(miss, fill);
+    if (is_due) request_refresh(miss);
     return true;
   }
 
@@ -247,7 +321,7 @@ class Read {
     try {
       const RemoteLink::Renewal renewal{*engine_.remote, std::move(hold)};
       load(misses, [&](MissType& miss, Row&& row) {
-        fills.push_back(engine_.prepare(miss.key, std::move(row), miss.conditions, now_));
+        fills.push_back(prepare(miss, std::move(row)));
         if (miss.remote->state == State::leased && miss.may_cache) {
           EngineType::describe(fills.back(), *miss.remote);
         }
@@ -268,11 +342,11 @@ class Read {
   }
 
   void load_alone(Misses loners) {
-    loners = select_if(loners, [&](MissType& miss) { return !take_pending(miss); });
-    load(loners, [&](MissType& miss, Row&& row) {
-      Fill fill = engine_.prepare(miss.key, std::move(row), {}, now_);
-      complete(miss, fill);
-    });
+    load_and_complete(select_if(loners, [&](MissType& miss) { return !take_pending(miss); }));
+  }
+
+  void load_and_complete(Misses misses) {
+    load(misses, [&](MissType& miss, Row&& row) { complete(miss, std::move(row)); });
   }
 
   /// Calls `take(miss, row)` for each, in order, and outside the loader's permit.
@@ -311,6 +385,21 @@ class Read {
     });
   }
 
+  Fill prepare(const MissType& miss, Row&& row) {
+    return engine_.prepare(miss.key, std::move(row), miss.conditions, now_, std::nullopt,
+                           mode_.jitter);
+  }
+
+  void complete_as_filtered(MissType& miss) {
+    engine_.counters.add(EngineEvent::filtered);
+    complete(miss, Row{});
+  }
+
+  void complete(MissType& miss, Row&& row) {
+    Fill fill = prepare(miss, std::move(row));
+    complete(miss, fill);
+  }
+
   void complete(MissType& miss, Fill& fill) {
     miss.result = fill.share();
     if (miss.role == Role::leader) engine_.local.conclude(miss, &fill, now_);
@@ -336,7 +425,7 @@ class Read {
 
   EngineType& engine_;
   Source<Key, Value>& source_;
-  const bool may_hit_;
+  const ReadMode mode_;
   Instant now_;
   Patience patience_{engine_.options.timeout};
   std::optional<std::uint64_t> ticket_;

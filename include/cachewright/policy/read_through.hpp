@@ -30,7 +30,7 @@ class ReadThrough : public BasicCache<Key, Value, Eviction> {
   /// load outlasts the timeout, and `Unavailable` while the store's breaker is open.
   [[nodiscard, gnu::always_inline]] Ref<Value> get(KeyView<Key> key) {
     return this->look_up(key, [&](std::uint64_t hash, Instant now) {
-      return this->read(key, hash, now, *this->engine()->source, true);
+      return this->read(key, hash, now, *this->engine()->source);
     });
   }
 
@@ -44,6 +44,25 @@ class ReadThrough : public BasicCache<Key, Value, Eviction> {
   template <RangeOf<Key> Keys = std::initializer_list<Key>>
   [[nodiscard]] std::vector<Ref<Value>> get_many(const Keys& keys) {
     return this->read_many(keys, *this->engine()->source);
+  }
+
+  /// Reads the keys of `scan` a batch at a time, as `get_many` would: under the load limit,
+  /// skipping what is cached, and yielding to any write. Returns how many it read before the end or
+  /// the stop.
+  template <class Scan>
+    requires KeyScanOf<std::remove_reference_t<Scan>, Key>
+  std::size_t warm(Scan&& scan, const WarmOptions& options = {}) {
+    detail::require(options.batch_size > 0, "batch_size must be positive");
+    detail::require(options.ttl_spread >= 0 && options.ttl_spread < 1,
+                    "ttl_spread must be in [0, 1)");
+    std::size_t done = 0;
+    detail::for_each_batch<Key>(scan, options.batch_size, [&](std::span<const Key> keys) {
+      if (options.stop.stop_requested()) return false;
+      done += this->read_many(keys, *this->engine()->source, {.jitter = options.ttl_spread}).size();
+      if (options.on_progress) options.on_progress(done);
+      return true;
+    });
+    return done;
   }
 
  protected:

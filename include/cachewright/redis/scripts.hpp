@@ -10,6 +10,9 @@
 // Generations and tokens have 16 characters. KEYS[1] holds the server's run id and the tier's
 // generation. Values and leases of another generation count as missing, which is how `clear`, a
 // restart and a failover end them all. An intent's generation is blanked when writers overlap.
+//
+// A Bloom filter is one string, so that it is never lost in part: its generation, its builder's
+// token, its size in 8 hexadecimal digits, its probes in 1 of base 36, and then the bits.
 
 #include <array>
 #include <cstdint>
@@ -17,7 +20,17 @@
 
 namespace cachewright::detail::redis {
 
-enum class Script : std::uint8_t { stamp_tags, lease, extend, fill, fence, settle, claim };
+enum class Script : std::uint8_t {
+  stamp_tags,
+  lease,
+  extend,
+  fill,
+  fence,
+  settle,
+  claim,
+  begin_filter,
+  fill_filter
+};
 
 /// Every script's ARGV starts with the run id, a nonce, and the caller's token.
 inline constexpr std::string_view script_prelude = R"lua(
@@ -65,12 +78,36 @@ local function put_intents(key, stamp, writers, last)
   redis.call('SET', key, 'W' .. stamp .. writers, 'PXAT', string.format('%.0f', last))
 end
 
+local filter, next_filter, last_fence = KEYS[1] .. ':filter', KEYS[1] .. ':next', KEYS[1] .. ':fence'
+
+-- Sets a key's bits in a filter, or says whether they are all set.
+local function probe(name, header, key, sets)
+  local size, digest, words = tonumber(header:sub(33, 40), 16), redis.sha1hex(key), {}
+  local at, step = tonumber(digest:sub(1, 10), 16), tonumber(digest:sub(11, 20), 16)
+  for i = 1, tonumber(header:sub(41), 36) do
+    local n = #words
+    words[n + 1], words[n + 2] = sets and 'SET' or 'GET', 'u1'
+    words[n + 3], words[n + 4] = 328 + (at + i * step) % size, sets and '1' or nil
+  end
+  local bits = redis.call(sets and 'BITFIELD' or 'BITFIELD_RO', name, unpack(words))
+  return math.min(unpack(bits)) == 1
+end
+
+local function add_to_filters()
+  for _, name in ipairs({filter, next_filter}) do
+    local header = head(name)
+    for i = 2, #header == 41 and #KEYS or 0 do
+      if KEYS[i]:sub(1, 3) == 'cw:' then probe(name, header, KEYS[i], true) end
+    end
+  end
+end
+
 local function is_lease(value)
   return #value == 33 and value:sub(1, 1):upper() == 'L'
 end
 )lua";
 
-inline constexpr std::array<std::string_view, 7> script_bodies = {
+inline constexpr std::array<std::string_view, 9> script_bodies = {
     // stamp_tags(ttl): each tag's token, or '' while the tag is being written.
     R"lua(
 local tokens = {}
@@ -92,7 +129,7 @@ return tokens
 
     // lease(duration, refresh, head seen...): a letter for each key.
     R"lua(
-local current, answers = generation(true), {}
+local current, answers, header = generation(true), {}, head(filter)
 for i = 2, #KEYS do
   local key, value, answer = KEYS[i], head(KEYS[i]), 'y'
   local is_current, holder = value:sub(2, 17) == current, value:sub(18, 33)
@@ -108,6 +145,8 @@ for i = 2, #KEYS do
     answer = 'm'
   elseif is_value and ARGV[5] == '1' then
     if holder == blank then redis.call('SETRANGE', key, 17, token) else answer = 'l' end
+  elseif header:sub(1, 16) == current and not is_value and not probe(filter, header, key) then
+    answer = 'a'
   else
     redis.call('SET', key, 'L' .. current .. token, 'PX', ARGV[4])
   end
@@ -159,6 +198,10 @@ for i = 2, #KEYS do
       math.max(last, deadline))
   is_news = is_news or not ours
 end
+if redis.call('PTTL', last_fence) < tonumber(ARGV[6]) then
+  redis.call('SET', last_fence, '', 'PX', ARGV[6])
+end
+add_to_filters()
 if is_news then redis.call('PUBLISH', ARGV[4], ARGV[5]) end
 return ''
 )lua",
@@ -167,7 +210,7 @@ return ''
     // nobody has cached anything since the fence's notice, so no second one is needed.
     R"lua(
 local is_news = ARGV[6] == '1'
-if is_news then redis.call('DEL', KEYS[1]) end
+if is_news then redis.call('UNLINK', KEYS[1], filter, next_filter) end
 for i = 2, #KEYS do
   local value = head(KEYS[i])
   local others, last, ours = intents(value)
@@ -179,6 +222,7 @@ for i = 2, #KEYS do
   end
   is_news = is_news or not ours
 end
+add_to_filters()
 if is_news then redis.call('PUBLISH', ARGV[4], ARGV[5]) end
 return ''
 )lua",
@@ -200,6 +244,30 @@ for i = 1, #owners, 2 do
 end
 if not is_recorded then redis.call('HSET', KEYS[2], token, claim) end
 return ''
+)lua",
+
+    // begin_filter(bits, probes): the milliseconds that the fences set so far may last.
+    R"lua(
+local shape = string.format('%08x', ARGV[4]) .. ('0123456789abcdefghijklmnopqrstuvwxyz'):sub(ARGV[5] + 1, ARGV[5] + 1)
+local unsettled = math.max(redis.call('PTTL', last_fence), 0)
+redis.call('SET', next_filter, generation(true) .. token .. shape, 'PX', unsettled + 600000)
+redis.call('SETBIT', next_filter, 328 + ARGV[4], 0)
+return tostring(unsettled)
+)lua",
+
+    // fill_filter(is complete): y, or n if the filter is no longer ours.
+    R"lua(
+local ours = (generation(false) or blank) .. token
+local header = head(next_filter)
+if header:sub(1, 32) ~= ours then return head(filter):sub(1, 32) == ours and 'y' or 'n' end
+for i = 2, #KEYS do probe(next_filter, header, KEYS[i], true) end
+if ARGV[4] == '1' then
+  redis.call('RENAME', next_filter, filter)
+  redis.call('PERSIST', filter)
+else
+  redis.call('PEXPIRE', next_filter, 600000)
+end
+return 'y'
 )lua",
 };
 

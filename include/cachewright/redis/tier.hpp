@@ -71,12 +71,7 @@ class Tier final : public SharedTier {
 
   void extend(std::span<const std::string> keys, const std::string& token,
               Duration duration) override {
-    client_->with_connection([&](ScriptedConnection& connection) {
-      Call call{*this, connection, Script::extend, token, keys.size(), 1};
-      for (const std::string& key : keys) call.pipeline.word(entry_prefix_, key);
-      call.arguments().word(milliseconds(duration));
-      call.run(0);
-    });
+    run_on(keys, Script::extend, token, milliseconds(duration));
   }
 
   void fill(TierEntries entries, const std::string& token) override {
@@ -104,6 +99,21 @@ class Tier final : public SharedTier {
         fill(connection, {&written, 1}, writer.token, std::move(call.pipeline));
       }
     });
+  }
+
+  Duration begin_filter(FilterShape shape, const std::string& token) override {
+    Duration unsettled{0};
+    client_->with_connection([&](ScriptedConnection& connection) {
+      Call call{*this, connection, Script::begin_filter, token, 0, 2};
+      call.arguments().word(std::to_string(shape.bits)).word(std::to_string(shape.probes));
+      unsettled = Duration{std::stoll(call.run(1))};
+    });
+    return unsettled;
+  }
+
+  bool fill_filter(std::span<const std::string> keys, const std::string& token,
+                   bool is_complete) override {
+    return run_on(keys, Script::fill_filter, token, flag(is_complete)) == "y";
   }
 
   std::optional<std::string> claim(const TierClaim& claim) override {
@@ -175,6 +185,7 @@ class Tier final : public SharedTier {
   static State state_of(char answer) noexcept {
     if (answer == 'y') return State::leased;
     if (answer == 'l') return State::loading;
+    if (answer == 'a') return State::absent;
     return answer == 'm' ? State::missing : State::writing;
   }
 
@@ -266,6 +277,18 @@ class Tier final : public SharedTier {
     for (std::size_t at = 0; at < entries.size(); ++at) {
       entries[at]->state = answers[at] == 'y' ? State::present : State::missing;
     }
+  }
+
+  std::string run_on(std::span<const std::string> keys, Script script, const std::string& token,
+                     std::string_view argument) {
+    std::string answer;
+    client_->with_connection([&](ScriptedConnection& connection) {
+      Call call{*this, connection, script, token, keys.size(), 1};
+      for (const std::string& key : keys) call.pipeline.word(entry_prefix_, key);
+      call.arguments().word(argument);
+      answer = call.run(0);
+    });
+    return answer;
   }
 
   /// Leaves two arguments to add.
