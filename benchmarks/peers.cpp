@@ -176,7 +176,7 @@ void race(const Workload& workload, const Settings& settings) {
 
 /// In a child each, so that none reuses memory that another has freed.
 void weigh() {
-  constexpr std::size_t entries = 1'000'000;
+  static constexpr std::size_t entries = 1'000'000;
   std::printf(
       "| Cache | Bytes an entry beyond its key and value, at a million entries |\n|---|--:|\n");
   for_each_cache<std::uint64_t>([]<class Cache>(std::type_identity<Cache>, const char* name, bool) {
