@@ -14,7 +14,7 @@
 #include <string>
 
 #include "cachewright/cachewright.hpp"
-#include "cachewright/journal/file.hpp"
+#include "cachewright/journal/backlog.hpp"
 #include "cachewright/journal/group_commit.hpp"
 
 namespace cachewright {
@@ -37,54 +37,61 @@ class Journal final : public detail::ChangeLog {
 
   /// Visits the pending rows in order, and then the dead letters. `visit` must not use the journal.
   void list(const std::function<void(const JournalRow&)>& visit) {
-    locked([&](File& file) { file.list(visit); });
+    locked([&](Backlog& backlog) { backlog.whole_file().list(visit); });
   }
 
   /// Makes the dead letters of one key's text, or all, pending again, and returns how many. One
   /// whose key has been written since stays dead.
   std::uint64_t retry_dead(const std::optional<std::string>& key = std::nullopt) {
-    return locked([&](File& file) { return file.retry_dead(key); });
+    return locked([&](Backlog& backlog) { return backlog.retry_dead(key); });
   }
 
   /// Deletes the dead letters of one key's text, or all, and returns how many.
   std::uint64_t drop_dead(const std::optional<std::string>& key = std::nullopt) {
-    return locked([&](File& file) { return file.drop_dead(key); });
+    return locked([&](Backlog& backlog) { return backlog.whole_file().drop_dead(key); });
   }
 
-  [[nodiscard]] std::uint64_t pending() const noexcept override { return state_->file.pending(); }
-  [[nodiscard]] std::uint64_t dead() const noexcept override { return state_->file.dead(); }
+  [[nodiscard]] std::uint64_t pending() const noexcept override {
+    return state_->backlog.pending();
+  }
+  [[nodiscard]] std::uint64_t dead() const noexcept override {
+    return state_->backlog.file().dead();
+  }
 
  private:
-  using File = detail::JournalFile;
+  using Backlog = detail::Backlog;
   using Change = detail::Change;
 
   struct State {
     State(std::filesystem::path its_path, const JournalOptions& its_options)
-        : path{std::move(its_path)}, options{its_options}, file{path, options} {}
+        : path{std::move(its_path)}, options{its_options}, backlog{path, options} {}
 
     const std::filesystem::path path;
     const JournalOptions options;
     const detail::HomeProcess home;
-    std::mutex mutex;  // Guards `file`.
-    File file;
+    std::mutex mutex;  // Guards `backlog`.
+    Backlog backlog;
     std::condition_variable drained;
     detail::GroupCommit commits;
   };
 
   template <class Use>
-  std::invoke_result_t<Use, File&> locked(Use use) {
+  std::invoke_result_t<Use, Backlog&> locked(Use use) {
     state_->home.require_here("this journal");
     const std::lock_guard lock{state_->mutex};
-    return use(state_->file);
+    return use(state_->backlog);
   }
 
   void append(std::span<const Change> changes, detail::Deadline deadline,
               const std::function<void()>& on_full) override {
+    const auto commit = [&](detail::ChangeGroups groups) {
+      locked([&](Backlog& backlog) { backlog.append(groups); });
+    };
     for (;;) {
       try {
-        return state_->commits.submit(changes, deadline, [&](auto groups) {
-          locked([&](File& file) { file.append(groups); });
-        });
+        // With no sync to share, waking a group costs more than its writes.
+        if (state_->options.durability == Durability::process_crash) return commit({&changes, 1});
+        return state_->commits.submit(changes, deadline, commit);
       } catch (const detail::sqlite::Failure& failure) {
         // Only a failed sync can leave a whole commit on the disk.
         const Outcome outcome =
@@ -100,22 +107,22 @@ class Journal final : public detail::ChangeLog {
   }
 
   std::optional<Change> find(const std::string& row) override {
-    return locked([&](File& file) { return file.find(row); });
+    return locked([&](Backlog& backlog) { return backlog.find(row); });
   }
 
   std::vector<Change> oldest(std::size_t count) override {
-    return locked([&](File& file) { return file.oldest(count); });
+    return locked([&](Backlog& backlog) { return backlog.oldest(count); });
   }
 
   void complete(std::span<const Change> changes) override {
-    locked([&](File& file) { file.complete(changes); });
+    locked([&](Backlog& backlog) { backlog.complete(changes); });
     state_->drained.notify_all();
   }
 
-  std::int64_t mark() override { return state_->file.mark(); }
+  std::int64_t mark() override { return state_->backlog.mark(); }
 
   std::int64_t complete_up_to() override {
-    return locked([](File& file) { return file.complete_up_to(); });
+    return locked([](Backlog& backlog) { return backlog.complete_up_to(); });
   }
 
   [[nodiscard]] std::uint32_t partition_of(std::string_view row) const override {
@@ -126,7 +133,8 @@ class Journal final : public detail::ChangeLog {
     std::array<char, 256> host{};
     gethostname(host.data(), host.size() - 1);
     const JournalOptions& options = state_->options;
-    return {state_->file.id(), "is written by " + state_->path.string() + " on " + host.data(),
+    return {state_->backlog.file().id(),
+            "is written by " + state_->path.string() + " on " + host.data(),
             options.partition.index, options.partition.count, options.take_over};
   }
 

@@ -31,7 +31,7 @@ class Disk {
   /// Writes to `copy` what a power cut at this moment would leave of a database.
   void cut_power(const std::string& path, const std::string& copy) {
     const std::lock_guard lock{mutex_};
-    for (const char* suffix : {"", "-wal"})
+    for (const char* suffix : {"", "-wal", "-intake"})
       std::ofstream{copy + suffix, std::ios::binary} << synced_[path + suffix];
   }
 

@@ -34,12 +34,28 @@ class JournalFile : public testing::Test {
 
 TEST_F(JournalFile, APowerCutLosesNothingThatWasAcknowledged) {
   Behind cache = open();
-  for (unsigned key = 1; key <= 700; ++key) {  // Past a checkpoint of SQLite's log.
-    key % 7 == 0 ? cache.erase(static_cast<int>(key)) : cache.put(static_cast<int>(key), "value");
+  for (unsigned key = 1; key <= 700; ++key) {  // Through the intake twice, and round it.
+    key % 7 == 0
+        ? cache.erase(static_cast<int>(key))
+        : cache.put(static_cast<int>(key), std::string(key % 300 == 0 ? 99'000 : 5000, 'v'));
     if (key % 41 == 1) {
       ASSERT_EQ(pending_after_power_cut(), key);
     }
   }
+}
+
+TEST_F(JournalFile, ATornBatchIsLostWholeAndAFlushedChangeIsNotReplayed) {
+  Behind cache = open();
+  cache.put_many({{1, "flushed"}, {2, "flushed"}});
+  ASSERT_TRUE(cache.flush(1min));
+  EXPECT_EQ(pending_after_power_cut(), 0U);
+  cache.put(3, "whole");
+  cache.put_many({{4, "intact"}, {5, "torn"}});
+  disk.cut_power(std::filesystem::canonical(path), directory / "copy");
+  std::string intake = read_file(directory / "copy-intake");
+  std::ofstream{directory / "copy-intake", std::ios::binary}
+      << intake.replace(intake.find("torn"), 4, 4, '\0');
+  EXPECT_EQ(cw::Journal{directory / "copy"}.pending(), 1U);
 }
 
 TEST_F(JournalFile, TheFasterLevelLosesWritesInAPowerCutButIsNotDamaged) {
@@ -119,7 +135,7 @@ TEST_F(JournalFile, FormatOneOpensWholeInABuildWithOtherFields) {
     void erase(std::uint64_t id) { log += "erase " + std::to_string(id) + ';'; }
     std::string log;
   } recorder;
-  std::filesystem::copy_file(TESTS_DIR "/journal/format-1.journal", path);
+  std::filesystem::copy(TESTS_DIR "/journal/format-1", directory / "");
   cw::WriteBehind<std::uint64_t, Slimmer> cache{std::ref(recorder), cw::Journal{path}};
   EXPECT_TRUE(cache.flush(1min));
   EXPECT_EQ(recorder.log, "erase 7;save 42 Ada;");

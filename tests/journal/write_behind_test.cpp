@@ -169,7 +169,7 @@ TEST_F(WriteBehind, ARejectedRowBecomesADeadLetterAndTheRestFlowOn) {
 }
 
 TEST_F(WriteBehind, RowsOfAnotherBuildThatDoNotFitAreKeptAsDeadLetters) {
-  std::filesystem::copy_file(TESTS_DIR "/journal/format-1.journal", path);
+  std::filesystem::copy(TESTS_DIR "/journal/format-1", directory / "");
   Behind cache = open();
   EXPECT_FALSE(cache.get(42));
   EXPECT_FALSE(cache.flush(1min));

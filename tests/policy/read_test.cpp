@@ -112,6 +112,7 @@ TEST_F(Read, OverlappingBatchesShareLoadsWithoutDeadlock) {
   store.after_load = [](int) { std::this_thread::yield(); };
   in_parallel(8, [&](int thread) {
     std::vector<int> keys;
+    keys.reserve(100);
     for (int step = 0; step < 100; ++step)
       keys.push_back((thread * 13 + step * (thread % 2 == 0 ? 1 : 99)) % 100);
     for (std::size_t from = 0; from < 100; from += 20) {

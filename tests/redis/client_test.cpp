@@ -47,7 +47,7 @@ TEST_F(RedisClient, KeepsAwkwardBytesAsData) {
   Cache first{{.remote = cw::Redis{server.url()}.tier("a:{b}")}};
   Cache second{{.remote = other.tier("a:{b}")}};
   const std::string awkward{"' \"{x}\r\nFLUSHALL\r\n%s\0:", 22};
-  const std::string value = awkward + std::string(1 << 20, '\0');
+  std::string value = awkward + std::string(1 << 20, '\0');
   EXPECT_EQ(*first.get(awkward, [&](const std::string&) { return value; }), value);
   EXPECT_EQ(*second.get(awkward, [](const std::string&) { return "loaded"; }), value);
   first.invalidate(awkward);

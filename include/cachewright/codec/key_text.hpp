@@ -4,6 +4,7 @@
 // text with `%`, `:`, `{`, `}` and control bytes percent-encoded. The format is stored: keep it.
 
 #include <charconv>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -52,8 +53,8 @@ template <std::integral T>
 [[nodiscard]] std::optional<T> parse_integer(std::string_view text, int base = 10) {
   Widest<T> wide{};
   T result{};
-  const char* const end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, wide, base);
+  const char* const end = std::to_address(text.end());
+  const auto parsed = std::from_chars(std::to_address(text.begin()), end, wide, base);
   if (parsed.ec != std::errc{} || parsed.ptr != end || !narrow(wide, result)) return std::nullopt;
   return result;
 }

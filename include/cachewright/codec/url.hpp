@@ -40,7 +40,7 @@ struct Url {
       user = decoded(credentials);
       text.remove_prefix(at + 1);
     }
-    if (const auto query = cut(text, '?')) read_parameters(*query);
+    read_parameters(cut(text, '?'));
     if (const auto rest = cut(text, '/')) path = decoded(*rest);
     read_host(text);
   }

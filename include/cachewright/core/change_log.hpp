@@ -19,9 +19,8 @@ struct Change {
   std::string key;
   std::optional<std::string> value;  // None for an erase.
   std::optional<std::string> rejection{};
-  std::int64_t position = 0;  // These three are the log's own.
+  std::int64_t position = 0;  // These two are the log's own.
   std::int64_t version = 0;
-  std::int64_t next_position = 0;
 };
 
 /// What `WriteBehind` needs of a journal: the last change to each row, in the order in which the

@@ -36,8 +36,8 @@ class MinTree {
 
   [[nodiscard]] std::size_t index_of_lowest() const noexcept {
     std::size_t index = 0;
-    for (auto level = levels_.rbegin(); level != levels_.rend(); ++level) {
-      index = index * fanout + (*level)[index].position_of(lowest_);
+    for (std::size_t level = levels_.size(); level-- > 0;) {
+      index = index * fanout + levels_[level][index].position_of(lowest_);
     }
     return index;
   }
@@ -60,8 +60,9 @@ class MinTree {
     Group() noexcept { ranks.fill(unused); }
 
     [[nodiscard]] Rank lowest() const noexcept {
-      return std::min(std::min(std::min(ranks[0], ranks[1]), std::min(ranks[2], ranks[3])),
-                      std::min(std::min(ranks[4], ranks[5]), std::min(ranks[6], ranks[7])));
+      const auto lower = [](Rank left, Rank right) { return left < right ? left : right; };
+      return lower(lower(lower(ranks[0], ranks[1]), lower(ranks[2], ranks[3])),
+                   lower(lower(ranks[4], ranks[5]), lower(ranks[6], ranks[7])));
     }
 
     [[nodiscard]] std::size_t position_of(Rank rank) const noexcept {

@@ -16,10 +16,7 @@
 
 namespace cachewright::detail {
 
-/// A journal's SQLite file. For one thread at a time, except for the counts.
-///
-/// Each change takes the next number of one sequence as its version. A row keeps the position of
-/// its first unflushed change, so a key that is written all the time still gets its turn.
+/// A journal's SQLite file. For one thread at a time, except for `id` and `dead`.
 class JournalFile {
  public:
   /// Takes the file for this process alone. Changes nothing in a file that it refuses.
@@ -40,9 +37,10 @@ class JournalFile {
     else
       database_.script("PRAGMA synchronous = FULL");
     database_.script("PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = OFF");
-    sqlite::Query identity = database_.query("SELECT id FROM journal");
+    sqlite::Query identity = database_.query("SELECT id, epoch FROM journal");
     if (!identity.next()) refuse(path, "is damaged: it has no identity");
     id_ = identity.bytes(0);
+    epoch_ = static_cast<std::uint64_t>(identity.integer(1));
     max_pages_ = std::max<std::uint64_t>(options.max_bytes / page_size, 16);
   } catch (const sqlite::Failure& failure) {
     if (failure.is(SQLITE_BUSY)) refuse(path, "is already open, in this process or another");
@@ -52,32 +50,35 @@ class JournalFile {
   }
 
   [[nodiscard]] const std::string& id() const noexcept { return id_; }
-  [[nodiscard]] std::uint64_t pending() const noexcept { return pending_.load(); }
+  [[nodiscard]] std::uint64_t pending() const noexcept { return pending_; }
   [[nodiscard]] std::uint64_t dead() const noexcept { return dead_.load(); }
-  [[nodiscard]] std::int64_t mark() const noexcept { return sequence_.load(); }
+  [[nodiscard]] std::string path() const { return sqlite3_db_filename(database_.handle(), "main"); }
 
-  [[nodiscard]] std::int64_t complete_up_to() {
-    return pending_ == 0 ? mark() : database_.integer("SELECT min(position) FROM pending") - 1;
+  /// These two are as they were when the file was opened.
+  [[nodiscard]] std::int64_t last_sequence() const noexcept { return last_sequence_; }
+  [[nodiscard]] std::uint64_t epoch() const noexcept { return epoch_; }
+
+  [[nodiscard]] std::optional<std::int64_t> first_position() {
+    if (pending_ == 0) return std::nullopt;
+    return database_.integer("SELECT min(position) FROM pending");
   }
 
-  /// One transaction for all of the groups.
-  void append(std::span<const std::span<const Change>> groups) {
-    limit_size(true);
+  /// In one transaction, records the intake's next epoch and calls `each(put)`, which is to call
+  /// `put(change, position, version)` for each change.
+  template <class Each>
+  void add(std::uint64_t epoch, bool within_limit, Each each) {
+    limit_size(within_limit);
     std::uint64_t added = 0;
-    std::int64_t sequence = sequence_;
-    const auto write = [&] {
-      for (const auto changes : groups) {
-        for (const Change& change : changes) added += put(change, ++sequence);
-      }
-    };
-    if (groups.size() == 1 && groups.front().size() == 1) {
-      write();
-    } else {
-      database_.transaction(write);
-    }
+    database_.transaction([&] {
+      each([&](const Change& change, std::int64_t position, std::int64_t version) {
+        added += put(change, position, version);
+      });
+      database_.run("UPDATE journal SET epoch = ?", static_cast<std::int64_t>(epoch));
+    });
     pending_ += added;
-    sequence_ = sequence;
   }
+
+  void sync() { database_.script("PRAGMA wal_checkpoint"); }
 
   [[nodiscard]] std::optional<Change> find(const std::string& row) {
     sqlite::Query found = database_.query(
@@ -93,10 +94,8 @@ class JournalFile {
     std::vector<Change> batch;
     sqlite::Query rows = database_.query(all_pending);
     for (std::size_t bytes = 0; batch.size() < count && bytes < most_bytes && rows.next();) {
-      Change& change = batch.emplace_back(change_from(rows));
+      const Change& change = batch.emplace_back(change_from(rows));
       bytes += change.key.size() + (change.value ? change.value->size() : 0);
-      // Where the row goes if it changes meanwhile: before any mark that covers that change.
-      change.next_position = ++sequence_;
     }
     return batch;
   }
@@ -116,8 +115,11 @@ class JournalFile {
                           change.version) > 0) {
           ++removed;
         } else {
-          database_.run("UPDATE pending SET position = ? WHERE position = ?", change.next_position,
-                        change.position);
+          // It changed meanwhile. It goes no further back than the first change that replaced it.
+          database_.run(
+              "UPDATE pending SET position = next_position, next_position = NULL WHERE position = "
+              "?",
+              change.position);
         }
       }
     });
@@ -137,7 +139,7 @@ class JournalFile {
   }
 
   /// Leaves those that a later write has superseded, since they would undo it.
-  std::uint64_t retry_dead(const std::optional<std::string>& key) {
+  std::uint64_t retry_dead(const std::optional<std::string>& key, std::int64_t& sequence) {
     limit_size(false);
     std::uint64_t revived = 0;
     database_.transaction([&] {
@@ -147,7 +149,8 @@ class JournalFile {
           " AND row NOT IN (SELECT row FROM pending) ORDER BY rowid",
           key);
       while (rows.next()) {
-        revived += put({rows.bytes(0), rows.bytes(1), rows.nullable_bytes(2)}, ++sequence_);
+        ++sequence;
+        revived += put({rows.bytes(0), rows.bytes(1), rows.nullable_bytes(2)}, sequence, sequence);
         database_.run("DELETE FROM dead WHERE rowid = ?", rows.integer(3));
       }
     });
@@ -166,7 +169,7 @@ class JournalFile {
  private:
   static constexpr std::int64_t application_id = 0x63776a6c;  // "cwjl"
   static constexpr std::int64_t format_version = 1;
-  static constexpr std::uint64_t page_size = 2048;  // Each commit writes at least two pages.
+  static constexpr std::uint64_t page_size = 4096;
   static constexpr const char* all_pending =
       "SELECT row, key, value, checksum, position, version FROM pending ORDER BY position";
 
@@ -193,17 +196,17 @@ class JournalFile {
     database_.transaction([&] {
       database_.script("PRAGMA application_id = " + std::to_string(application_id) +
                        "; PRAGMA user_version = " + std::to_string(format_version) + R"sql(;
-        CREATE TABLE journal (id BLOB NOT NULL);
+        CREATE TABLE journal (id BLOB NOT NULL, epoch INTEGER NOT NULL);
         CREATE TABLE pending (position INTEGER PRIMARY KEY, version INTEGER NOT NULL,
                               row BLOB NOT NULL UNIQUE, key BLOB NOT NULL,
-                              checksum INTEGER NOT NULL, value BLOB);
+                              checksum INTEGER NOT NULL, next_position INTEGER, value BLOB);
         CREATE TABLE dead (row BLOB NOT NULL, key BLOB NOT NULL, reason BLOB NOT NULL,
                            superseded INTEGER NOT NULL DEFAULT 0, value BLOB);
         CREATE INDEX dead_by_row ON dead (row))sql");
-      database_.run("INSERT INTO journal VALUES (?)", random_token());
+      database_.run("INSERT INTO journal VALUES (?, 0)", random_token());
     });
     // The header then names the file as a journal even without its log.
-    database_.script("PRAGMA wal_checkpoint");
+    sync();
   }
 
   void verify(const std::filesystem::path& path) {
@@ -220,7 +223,7 @@ class JournalFile {
     for (sqlite::Query rows = database_.query(all_pending); rows.next(); ++pending_) {
       const Change change = change_from(rows);
       if (change.rejection) refuse(path, "is damaged: a row fails its checksum");
-      sequence_ = std::max({sequence_.load(), change.position, change.version});
+      last_sequence_ = std::max({last_sequence_, change.position, change.version});
     }
     dead_ = static_cast<std::uint64_t>(database_.integer("SELECT count(*) FROM dead"));
   }
@@ -233,12 +236,13 @@ class JournalFile {
   }
 
   /// Returns 1 if the row is new, and 0 if it replaced one.
-  std::uint64_t put(const Change& change, std::int64_t version) {
+  std::uint64_t put(const Change& change, std::int64_t position, std::int64_t version) {
     sqlite3_set_last_insert_rowid(database_.handle(), 0);
     database_.run(
-        "INSERT INTO pending VALUES (?1, ?1, ?2, ?3, ?4, ?5) ON CONFLICT (row) DO UPDATE"
-        " SET version = ?1, key = ?3, checksum = ?4, value = ?5",
-        version, change.row, change.key, checksum(change), change.value);
+        "INSERT INTO pending VALUES (?6, ?1, ?2, ?3, ?4, NULL, ?5) ON CONFLICT (row) DO UPDATE"
+        " SET version = ?1, key = ?3, checksum = ?4, value = ?5, next_position = "
+        "coalesce(next_position, ?6)",
+        version, change.row, change.key, checksum(change), change.value, position);
     return sqlite3_last_insert_rowid(database_.handle()) != 0 ? 1 : 0;
   }
 
@@ -246,8 +250,9 @@ class JournalFile {
   std::string id_;
   std::uint64_t max_pages_ = 0;
   bool is_limited_ = false;
-  std::atomic<std::int64_t> sequence_{0};
-  std::atomic<std::uint64_t> pending_{0};
+  std::uint64_t epoch_ = 0;
+  std::int64_t last_sequence_ = 0;
+  std::uint64_t pending_ = 0;
   std::atomic<std::uint64_t> dead_{0};
 };
 

@@ -2,12 +2,15 @@
 
 #include <sqlite3.h>
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "cachewright/core/error.hpp"
 
@@ -75,6 +78,55 @@ class Query {
   }
 
   std::unique_ptr<sqlite3_stmt, Reset> statement_;
+};
+
+/// A plain file through SQLite's own layer, which knows how each system makes a write durable, and
+/// gives the file its database's permissions. Its name must be the database's and a `-suffix`.
+class File {
+ public:
+  static constexpr std::size_t max_write = 65'536;
+
+  explicit File(const std::string& path)
+      : path_{path + '\0'},
+        memory_(static_cast<std::size_t>(system_->szOsFile) / sizeof(std::max_align_t) + 1) {
+    check(system_->xOpen(system_, path_.c_str(), file(),
+                         SQLITE_OPEN_MAIN_JOURNAL | SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
+                         nullptr));
+  }
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() { file()->pMethods->xClose(file()); }
+
+  [[nodiscard]] std::string read_all() {
+    sqlite3_int64 size = 0;
+    check(file()->pMethods->xFileSize(file(), &size));
+    std::string bytes(static_cast<std::size_t>(size), '\0');
+    for (std::size_t at = 0; at < bytes.size(); at += max_write) {
+      const auto count = static_cast<int>(std::min(max_write, bytes.size() - at));
+      check(file()->pMethods->xRead(file(), &bytes[at], count, static_cast<sqlite3_int64>(at)));
+    }
+    return bytes;
+  }
+
+  void write(std::size_t offset, std::string_view bytes) {
+    check(file()->pMethods->xWrite(file(), bytes.data(), static_cast<int>(bytes.size()),
+                                   static_cast<sqlite3_int64>(offset)));
+  }
+
+  void sync() { check(file()->pMethods->xSync(file(), SQLITE_SYNC_FULL | SQLITE_SYNC_DATAONLY)); }
+  void remove() noexcept { system_->xDelete(system_, path_.c_str(), 0); }
+
+ private:
+  sqlite3_file* file() noexcept { return reinterpret_cast<sqlite3_file*>(memory_.data()); }
+
+  void check(int result) const {
+    if (result != SQLITE_OK)
+      throw Failure{result, path_.c_str() + std::string{": "} + sqlite3_errstr(result)};
+  }
+
+  sqlite3_vfs* const system_ = sqlite3_vfs_find(nullptr);
+  const std::string path_;  // SQLite wants two NULs at the end.
+  std::vector<std::max_align_t> memory_;
 };
 
 /// A connection, for one thread at a time. Failures are `Failure`.

@@ -108,8 +108,8 @@ class Buckets {
   }
 
   [[nodiscard]] Bucket* begin() const noexcept {
-    return reinterpret_cast<Bucket*>(word_ / cache_line *
-                                     cache_line);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<Bucket*>(word_ / cache_line * cache_line);
   }
   [[nodiscard]] Bucket* end() const noexcept { return begin() + size(); }
 

@@ -23,7 +23,7 @@ using Flag = std::remove_pointer_t<decltype(MYSQL_BIND::is_null)>;
   const std::chrono::hh_mm_ss clock{std::chrono::abs(span) - days};
   MYSQL_TIME time{};
   time.time_type = MYSQL_TIMESTAMP_TIME;
-  time.neg = span < Time{0};
+  time.neg = static_cast<Flag>(span < Time{0});
   time.day = static_cast<unsigned>(days.count());
   time.hour = static_cast<unsigned>(clock.hours().count());
   time.minute = static_cast<unsigned>(clock.minutes().count());
@@ -78,7 +78,7 @@ class Parameters {
       bind.buffer_type = MYSQL_TYPE_NULL;
     } else if constexpr (std::is_arithmetic_v<T>) {
       point(bind, std::is_integral_v<T> ? MYSQL_TYPE_LONGLONG : MYSQL_TYPE_DOUBLE, &value);
-      bind.is_unsigned = std::is_unsigned_v<T>;
+      bind.is_unsigned = Flag{std::is_unsigned_v<T>};
     } else if constexpr (std::is_same_v<T, std::string>) {
       point(bind, MYSQL_TYPE_STRING, value.data());
       bind.buffer_length = value.size();
@@ -103,7 +103,7 @@ class RowBuffer {
       : fields_{fields}, binds_(fields.size()), slots_(fields.size()) {
     for (std::size_t at = 0; at < fields.size(); ++at) {
       binds_[at].buffer_type = buffer_type_for(fields[at].type);
-      binds_[at].is_unsigned = (fields[at].flags & UNSIGNED_FLAG) != 0;
+      binds_[at].is_unsigned = static_cast<Flag>((fields[at].flags & UNSIGNED_FLAG) != 0);
       binds_[at].buffer = slots_[at].bytes.data();
       binds_[at].buffer_length = slots_[at].bytes.size();
       binds_[at].length = &slots_[at].length;

@@ -15,7 +15,7 @@ namespace cachewright::detail::mysql {
 /// weighs each character by itself, so that most keys cost no query.
 class Collation {
  public:
-  Collation(Database& database, const Column& column) : database_{database}, column_{column} {
+  Collation(Database& database, Column column) : database_{database}, column_{std::move(column)} {
     is_padded_ =
         ask<bool>(database_, "SELECT " + in_column("'a'") + " = " + in_column("'a '")).at(0);
     if (!is_exact()) learn_ascii();

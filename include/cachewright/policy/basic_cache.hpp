@@ -154,6 +154,8 @@ class BasicCache {
   template <class Keys>
   [[nodiscard]] static std::vector<Key> to_vector(const Keys& keys) {
     std::vector<Key> copies;
+    if constexpr (std::ranges::sized_range<const Keys>)
+      copies.reserve(static_cast<std::size_t>(std::ranges::size(keys)));
     for (const auto& key : keys) copies.emplace_back(key);
     return copies;
   }

@@ -24,7 +24,7 @@ struct DeadLetter {
 
 struct FlushOptions {
   /// The most rows in one transaction. A full batch is flushed at once.
-  std::size_t batch_size = 1000;
+  std::size_t batch_size = 4096;
   /// The longest that a change waits for its batch to fill.
   Duration max_delay{100};
   /// How long the destructor keeps flushing. What is left stays in the journal.

@@ -47,7 +47,7 @@ class JournaledSink final : public StoreSink<Key, Value, Store> {
 }  // namespace detail
 
 struct BacklogStats {
-  std::uint64_t pending = 0;       ///< Rows that have yet to reach the store.
+  std::uint64_t pending = 0;       ///< Changes that have yet to reach the store; up to two a row.
   std::uint64_t dead_letters = 0;  ///< Rejected rows that the journal keeps.
 };
 

@@ -67,7 +67,7 @@ class Connection {
 
   /// Reads once from the socket, waiting up to the timeout.
   void receive() {
-    std::array<char, 32 * 1024> buffer;
+    std::array<char, 32'768> buffer;
     const ssize_t received = recv(socket(), buffer.data(), buffer.size(), 0);
     if (received == 0) fail<Unavailable>("the server closed the connection");
     if (received < 0 && errno != EINTR) fail_with_errno();
