@@ -64,7 +64,7 @@ int work(const std::string& name, const Addresses& addresses, Ledger& ledger, un
 struct Stage {
   Stage() { create_records(database, "records"); }
 
-  void reset() {
+  void reset() const {
     database.execute("DELETE FROM records");
     fill({database, "records"}, key_count);
     redis.command({"FLUSHALL"});

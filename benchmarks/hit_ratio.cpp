@@ -41,8 +41,7 @@ std::vector<Row> read_reference(const std::string& path) {
     for (std::size_t at = 0; at < std::min(cells.size(), columns.size()); ++at)
       row[columns[at]] = cells[at];
     for (const char* needed : {"trace", "capacity", "lru", "lfu", "caffeine"}) {
-      if (!row.contains(needed))
-        throw std::runtime_error{path + ": no column " + needed + " in: " + line};
+      if (!row.contains(needed)) throw std::runtime_error{path + ": a row has no " + needed};
     }
   }
   return rows;

@@ -99,13 +99,11 @@ Contender enter(const char* name, bool is_peer, const Workload& workload, const 
     Cache& its = *cache;
     std::uint64_t sum = 0;
     for (std::size_t at = from; at < from + count; ++at) {
-      if constexpr (requires { its.write(keys[0]); }) {
-        if (overwrites && at % 4 == 0) {
-          its.write(keys[keys.ranks[at]]);
-          continue;
-        }
+      if (!overwrites || at % 4 != 0) {
+        sum += its.read(keys[keys.ranks[at]]);
+      } else if constexpr (requires { its.write(keys[0]); }) {
+        its.write(keys[keys.ranks[at]]);
       }
-      sum += its.read(keys[keys.ranks[at]]);
     }
     return sum;
   };

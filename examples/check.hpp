@@ -5,6 +5,6 @@
 
 /// Prints a claim, and ends the program if it is false.
 inline void check(bool holds, const char* claim) {
-  std::cout << (holds ? "ok: " : "FAILED: ") << claim << std::endl;
+  std::cout << (holds ? "ok: " : "FAILED: ") << claim << '\n' << std::flush;
   if (!holds) std::_Exit(EXIT_FAILURE);
 }

@@ -173,12 +173,13 @@ class Rocks {
 template <class Key>
 class TbbLru {
  public:
-  explicit TbbLru(std::size_t capacity) : cache_{[](Key /*key*/) { return payload; }, capacity} {}
+  explicit TbbLru(std::size_t capacity)
+      : cache_{[](const Key& /*key*/) { return payload; }, capacity} {}
 
   std::uint64_t read(const Key& key) { return cache_[key].value().front(); }
 
  private:
-  tbb::concurrent_lru_cache<Key, Payload> cache_;
+  tbb::concurrent_lru_cache<Key, Payload, Payload (*)(const Key&)> cache_;
 };
 #endif
 

@@ -38,6 +38,7 @@ inline double on_threads(unsigned count, const std::function<void(unsigned)>& wo
   std::latch ready{count + 1};
   std::latch go{1};
   std::vector<std::jthread> threads;
+  threads.reserve(count);
   for (unsigned thread = 0; thread < count; ++thread) {
     threads.emplace_back([&, thread] {
       ready.count_down();

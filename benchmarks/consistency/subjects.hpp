@@ -52,7 +52,7 @@ struct SlowStore : Records {
 };
 
 template <class Cache, class... Loader>
-Subject ours(std::shared_ptr<Cache> cache, const SlowStore& store, Loader... loader) {
+Subject ours(const std::shared_ptr<Cache>& cache, const SlowStore& store, const Loader&... loader) {
   return {[=](std::uint64_t key, bool is_fresh) {
             return (is_fresh ? cache->get(key, loader..., cw::fresh) : cache->get(key, loader...))
                 ->version;
