@@ -34,7 +34,7 @@ class Adaptive {
     if (const auto past = history_.take(hash, now.score)) {
       is_proven = past->heat > detail::heat_of<16>(score_to_beat_, now.score);
       heat = detail::heated(past->heat);
-      resize_trial(past->note);
+      resize_trial(*past);
     }
     entry.set_mark(Mark{now.score + static_cast<std::uint32_t>(heat), now.tick, 0}.packed());
     // A slot whose entry was erased is still queued, and the newcomer takes over its place.
@@ -104,7 +104,7 @@ class Adaptive {
 
   static constexpr std::uint32_t max_lives = 2;
   static constexpr std::uint32_t burst_ticks = 2;  // Uses closer than this count as one.
-  static constexpr float min_trial_share = 0.01F;
+  static constexpr float min_trial_share = 0.005F;
   static constexpr float max_trial_share = 0.9F;
 
   [[nodiscard]] std::uint32_t trial_target() const noexcept {
@@ -118,9 +118,10 @@ class Adaptive {
   }
 
   /// Shrinking is the faster, since a long trial queue leaves loops and scans unchecked.
-  void resize_trial(unsigned note) noexcept {
-    const bool from_main = note >> 8 != 0;
-    if ((note_of(from_main, 0) - note) % 256 > 3) return;
+  void resize_trial(detail::History::Record past) noexcept {
+    const bool from_main = past.note >> 8 != 0;
+    // The note wraps round, but a key that has only just left the trial cannot have cooled much.
+    if ((note_of(from_main, 0) - past.note) % 256 > 3 || (!from_main && past.heat <= -16)) return;
     trial_share_ = std::clamp(trial_share_ + (from_main ? -0.00375F : 0.0025F), min_trial_share,
                               max_trial_share);
   }

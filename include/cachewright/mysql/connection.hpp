@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -19,7 +20,21 @@ namespace cachewright::detail::mysql {
 
 /// One session, with its prepared statements. Every call throws `Failure`.
 class Connection {
+  struct Close {
+    void operator()(MYSQL* handle) const noexcept { mysql_close(handle); }
+    void operator()(MYSQL_STMT* statement) const noexcept { mysql_stmt_close(statement); }
+    void operator()(MYSQL_RES* metadata) const noexcept { mysql_free_result(metadata); }
+  };
+
+  template <class T>
+  using Owned = std::unique_ptr<T, Close>;
+
  public:
+  struct Statement {
+    /// Kept, because libmysqlclient writes to the last result's buffers at the next execution.
+    std::optional<RowBuffer> buffer;
+    Owned<MYSQL_STMT> handle;
+  };
   Connection(const Address& address, Duration timeout)
       : name_{address.name()},
         timeout_{
@@ -82,19 +97,19 @@ class Connection {
   }
 
   /// The result is valid until the next call of `prepare`.
-  [[nodiscard]] MYSQL_STMT* prepare(const std::string& sql) {
-    if (const auto found = statements_.find(sql); found != statements_.end())
-      return found->second.get();
+  [[nodiscard]] Statement& prepare(const std::string& sql) {
+    if (const auto found = statements_.find(sql); found != statements_.end()) return found->second;
     if (statements_.size() >= max_statements) statements_.erase(statements_.begin());
     Owned<MYSQL_STMT> statement{mysql_stmt_init(handle_.get())};
     if (!statement) throw std::bad_alloc{};
     const Deadline deadline = deadline_in(timeout_);
     if (mysql_stmt_prepare(statement.get(), sql.data(), sql.size()) != 0)
       fail(statement.get(), deadline);
-    return statements_.emplace(sql, std::move(statement)).first->second.get();
+    return statements_.emplace(sql, Statement{{}, std::move(statement)}).first->second;
   }
 
-  Result run(MYSQL_STMT* statement, std::span<const Cell> cells) {
+  Result run(Statement& prepared, std::span<const Cell> cells) {
+    MYSQL_STMT* statement = prepared.handle.get();
     if (const auto wanted = mysql_stmt_param_count(statement); wanted != cells.size()) {
       throw Failure{Failure::Kind::bad_setup, "the statement has " + std::to_string(wanted) +
                                                   " placeholders, but got " +
@@ -112,7 +127,7 @@ class Connection {
       fail(statement, deadline);
     }
     Result result{{}, {}, mysql_stmt_affected_rows(statement), mysql_stmt_insert_id(statement)};
-    if (mysql_stmt_field_count(statement) > 0) fetch(statement, result, deadline);
+    if (mysql_stmt_field_count(statement) > 0) fetch(prepared, result, deadline);
     while (mysql_more_results(handle_.get())) {  // A procedure ends with a status of its own.
       if (mysql_stmt_next_result(statement) > 0) fail(statement, deadline);
       mysql_stmt_free_result(statement);
@@ -121,15 +136,6 @@ class Connection {
   }
 
  private:
-  struct Close {
-    void operator()(MYSQL* handle) const noexcept { mysql_close(handle); }
-    void operator()(MYSQL_STMT* statement) const noexcept { mysql_stmt_close(statement); }
-    void operator()(MYSQL_RES* metadata) const noexcept { mysql_free_result(metadata); }
-  };
-
-  template <class T>
-  using Owned = std::unique_ptr<T, Close>;
-
   static constexpr std::size_t max_statements = 64;  // The server limits them across sessions.
 
   [[nodiscard]] int socket() const noexcept {
@@ -167,7 +173,8 @@ class Connection {
     fcntl(socket(), F_SETFD, FD_CLOEXEC);
   }
 
-  void fetch(MYSQL_STMT* statement, Result& result, Deadline deadline) {
+  void fetch(Statement& prepared, Result& result, Deadline deadline) {
+    MYSQL_STMT* statement = prepared.handle.get();
     const bool was_broken = std::exchange(is_broken_, true);  // Until every row has been read.
     const Owned<MYSQL_RES> metadata{mysql_stmt_result_metadata(statement)};
     if (!metadata) fail(statement, deadline);
@@ -175,7 +182,7 @@ class Connection {
                                               mysql_num_fields(metadata.get())};
     for (const MYSQL_FIELD& field : fields)
       result.columns.emplace_back(field.name, field.name_length);
-    RowBuffer buffer{fields};
+    RowBuffer& buffer = prepared.buffer.emplace(fields);
     if (mysql_stmt_bind_result(statement, buffer.binds())) fail(statement, deadline);
     for (int status = 0; (status = mysql_stmt_fetch(statement)) != MYSQL_NO_DATA;) {
       if (status == 1 || !buffer.take(statement, result.rows.emplace_back()))
@@ -210,7 +217,7 @@ class Connection {
   std::string name_;
   std::chrono::seconds timeout_;
   Owned<MYSQL> handle_;
-  std::unordered_map<std::string, Owned<MYSQL_STMT>> statements_;
+  std::unordered_map<std::string, Statement> statements_;
   std::uint64_t max_packet_ = ~std::uint64_t{0};
   bool is_broken_ = false;
   bool is_status_known_ = true;

@@ -45,9 +45,10 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
   Result write(const std::string& sql, std::span<const Cell> parameters) {
     std::optional<unsigned long> sent_on;
     const auto run = [&](Connection& connection) {
-      MYSQL_STMT* statement = parameters.empty() ? nullptr : connection.prepare(sql);
+      auto* statement = parameters.empty() ? nullptr : &connection.prepare(sql);
       sent_on = connection.session_id();
-      return statement != nullptr ? connection.run(statement, parameters) : connection.command(sql);
+      return statement != nullptr ? connection.run(*statement, parameters)
+                                  : connection.command(sql);
     };
     Transaction* transaction = own_transaction();
     try {
