@@ -79,13 +79,13 @@ void penetration(Stage& stage, bool is_on, Series& series) {
   constexpr Key flood = 1'000'000;
   constexpr Key first_missing = 1'000'000'000;
   const Records table = stage.table();
-  const auto ranks = zipf_ranks(Stage::rows, 2 * flood);
+  const auto ranks = zipf_ranks(Stage::rows, 3 * flood);
   Cache cache{table, {.capacity = 20'000, .remote = stage.tier()}};
   if (is_on && !cache.build_filter(table, {.expected_keys = Stage::rows + 5000}))
     throw std::runtime_error{"no filter"};
   cache.warm(table);
   hit_ratio_of_real_keys(cache, std::span{ranks}.last(flood), [] {});
-  const double calm = hit_ratio_of_real_keys(cache, std::span{ranks}.last(flood), [] {});
+  const double calm = hit_ratio_of_real_keys(cache, std::span{ranks}.subspan(flood, flood), [] {});
 
   const Key first_new = Stage::rows + (is_on ? 1'000'000 : 2'000'000);
   const Shared<std::atomic<Key>> inserted;

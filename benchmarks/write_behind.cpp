@@ -23,8 +23,8 @@ double puts_a_second(Cache& cache, unsigned threads) {
   });
 }
 
-/// The flusher runs meanwhile, on the same cores. Returns the rate of one commit a row.
-double compare_puts(Servers& servers) {
+/// The flusher runs meanwhile, on the same cores.
+void compare_puts(Servers& servers) {
   const Scratch scratch{servers};
   const support::TempDir directory;
   fill(scratch.table, keys);
@@ -36,7 +36,8 @@ double compare_puts(Servers& servers) {
                  {.shutdown_timeout = 1min}};
     return puts_a_second(cache, threads);
   };
-  std::printf("| Threads | WriteThrough puts/s | power_cut | process_crash |\n|--:|--:|--:|--:|\n");
+  std::printf(
+      "\n| Threads | WriteThrough puts/s | power_cut | process_crash |\n|--:|--:|--:|--:|\n");
   for (const unsigned threads : {1U, 16U}) {
     std::array<std::vector<double>, 3> rounds;
     for (int round = 0; round < 3; ++round) {
@@ -50,10 +51,15 @@ double compare_puts(Servers& servers) {
     std::printf("| %u | %.0f | %.0f (%.1f×) | %.0f (%.1f×) |\n", threads, base, safe, safe / base,
                 fast, fast / base);
   }
-  Key next = keys;
-  return throughput(1, 2s, [&](unsigned) {
+}
+
+double single_commits_a_second(Servers& servers) {
+  const Scratch scratch{servers};
+  Key next = 0;
+  return throughput(1, 3s, [&](unsigned) {
+    ++next;
     scratch.table.save_many({{next, Record::of(next)}});
-    return ++next > 0 ? 1 : 0;
+    return 1;
   });
 }
 
@@ -78,7 +84,7 @@ int drain_backlog(const Records& table, Key rows, double single_rate) {
     batch.emplace_back(key, Record::of(key));
     if (batch.size() == 1000 || key + 1 == rows) cache.put_many(std::exchange(batch, {}));
   }
-  std::printf("\nA backlog of %s rows was built in %.1f s, and takes %.0f MiB on disk.\n",
+  std::printf("A backlog of %s rows was built in %.1f s, and takes %.0f MiB on disk.\n",
               std::to_string(cache.backlog().pending).c_str(), seconds_since(start),
               static_cast<double>(std::filesystem::file_size(directory / "journal")) / (1 << 20));
   is_over = true;
@@ -99,7 +105,7 @@ int main(int argc, char** argv) {
   Key rows = 5'000'000;
   app.add_option("--backlog", rows, "Rows")->check(CLI::PositiveNumber);
   return run_program(app, argc, argv, [&] {
-    const double single_rate = compare_puts(servers);
+    const double single_rate = single_commits_a_second(servers);
     const Scratch scratch{servers};
     support::Process child{[&] {
       return drain_backlog({cw::MySql{servers.mysql_url()}, scratch.name}, rows, single_rate);
@@ -108,5 +114,6 @@ int main(int argc, char** argv) {
         scratch.database.query<Key>("SELECT COUNT(*) FROM " + scratch.name).at(0) != rows) {
       throw std::runtime_error{"the backlog did not reach the table whole"};
     }
+    compare_puts(servers);
   });
 }

@@ -100,10 +100,12 @@ class JournalFile {
     return batch;
   }
 
+  /// `changes` is what `oldest` last returned.
   void complete(std::span<const Change> changes) {
     limit_size(false);  // Or a full journal could never drain.
     std::uint64_t removed = 0;
     std::uint64_t died = 0;
+    std::int64_t newest = 0;
     database_.transaction([&] {
       for (const Change& change : changes) {
         if (dead_ > 0) database_.run("UPDATE dead SET superseded = 1 WHERE row = ?", change.row);
@@ -111,17 +113,15 @@ class JournalFile {
           died += database_.run("INSERT INTO dead (row, key, value, reason) VALUES (?, ?, ?, ?)",
                                 change.row, change.key, change.value, change.rejection);
         }
-        if (database_.run("DELETE FROM pending WHERE position = ? AND version = ?", change.position,
-                          change.version) > 0) {
-          ++removed;
-        } else {
-          // It changed meanwhile. It goes no further back than the first change that replaced it.
-          database_.run(
-              "UPDATE pending SET position = next_position, next_position = NULL WHERE position = "
-              "?",
-              change.position);
-        }
+        newest = std::max(newest, change.version);
       }
+      const std::int64_t last = changes.back().position;
+      removed =
+          database_.run("DELETE FROM pending WHERE position <= ? AND version <= ?", last, newest);
+      // The rest changed meanwhile. Each goes no further back than the change that replaced it.
+      database_.run(
+          "UPDATE pending SET position = next_position, next_position = NULL WHERE position <= ?",
+          last);
     });
     dead_ += died;
     pending_ -= removed;

@@ -173,16 +173,18 @@ class Flusher {
     if (batch.empty()) return;
     if (engine_->remote) claim(false);
     Targets<Key> targets;
+    std::vector<Change*> changes;  // One for each of the targets' keys.
     for (Change& change : batch) {
       if (auto key = parse_key<Key>(change.key)) {
         targets.keys.push_back(std::move(*key));
+        changes.push_back(&change);
       } else {
         change.rejection = "the key does not fit this build's key type";
       }
     }
     UnitOfWork::run([&](UnitOfWork& unit) {
       Write<EngineType>::in(unit, engine_).announce(targets);
-      save(batch);
+      save(targets.keys, changes);
     });
     complete(batch, with_other_spellings(*engine_, std::move(targets)));
   }
@@ -208,15 +210,16 @@ class Flusher {
   }
 
   /// Saves what it can, and halves the batch until each row that the store rejects stands alone.
-  void save(std::span<Change> changes) {
+  void save(std::span<const Key> keys, std::span<Change* const> changes) {
     typename Sink<Key, Value>::Rows saved;
     std::vector<Key> erased;
-    for (Change& change : changes) {
+    for (std::size_t at = 0; at < keys.size(); ++at) {
+      Change& change = *changes[at];
       if (change.rejection) continue;
       if (!change.value) {
-        erased.push_back(*parse_key<Key>(change.key));
+        erased.push_back(keys[at]);
       } else if (auto value = decode_value<Value>(*change.value)) {
-        saved.emplace_back(*parse_key<Key>(change.key), std::move(*value));
+        saved.emplace_back(keys[at], std::move(*value));
       } else {
         change.rejection = "the value does not fit this build's value type";
       }
@@ -226,11 +229,12 @@ class Flusher {
       static_cast<Sink<Key, Value>&>(*engine_->source).apply(saved, erased);
     } catch (const Rejected& rejected) {
       if (changes.size() == 1) {
-        changes.front().rejection = rejected.what();
+        changes.front()->rejection = rejected.what();
         return;
       }
-      save(changes.first(changes.size() / 2));
-      save(changes.subspan(changes.size() / 2));
+      const std::size_t half = keys.size() / 2;
+      save(keys.first(half), changes.first(half));
+      save(keys.subspan(half), changes.subspan(half));
     } catch (const WriteError& error) {
       // It could still land, on top of whatever came next.
       if (error.outcome() == Outcome::unknown)
