@@ -12,7 +12,7 @@ target_link_libraries(bench_policies PRIVATE benchmark::benchmark)
 
 # The peers are optional, and the benchmark says which it lacks.
 find_package(RocksDB QUIET)
-if(RocksDB_FOUND)
+if(RocksDB_FOUND AND RocksDB_VERSION VERSION_LESS 8)  # Version 8 has another interface.
   target_compile_definitions(bench_peers PRIVATE WITH_ROCKSDB)
   target_link_libraries(bench_peers PRIVATE RocksDB::rocksdb-shared)
 endif()

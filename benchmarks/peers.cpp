@@ -210,7 +210,7 @@ int main(int argc, char** argv) {
       return settings.only.empty() || std::ranges::find(settings.only, name) != settings.only.end();
     };
 #if !defined(WITH_ROCKSDB) || !defined(WITH_TBB)
-    std::printf("RocksDB or oneTBB was not found, so the ratios leave out its caches.\n\n");
+    std::printf("RocksDB 7 or oneTBB was not found, so the ratios leave out its caches.\n\n");
 #endif
     if (is_wanted("memory")) weigh();
     std::printf(

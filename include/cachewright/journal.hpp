@@ -119,6 +119,10 @@ class Journal final : public detail::ChangeLog {
     state_->drained.notify_all();
   }
 
+  void supersede(const std::string& row) override {
+    locked([&](Backlog& backlog) { backlog.supersede(row); });
+  }
+
   std::int64_t mark() override { return state_->backlog.mark(); }
 
   std::int64_t complete_up_to() override {

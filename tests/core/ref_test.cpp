@@ -49,7 +49,9 @@ TEST(Ref, HeldForLongKeepsOnlyItsOwnValue) {
 TEST(Ref, AValueMayOwnACacheWhoseSweepWouldFreeIt) {
   cw::ManualClock clock;
   cw::LocalCache<int, std::shared_ptr<Tokens>> outer{{.capacity = 100'000}};
-  auto inner = std::make_shared<Tokens>(cw::LocalOptions<int, Token>{.clock = &clock});
+  auto inner =
+      std::make_shared<Tokens>(cw::LocalOptions<int, Token>{.capacity = 1, .clock = &clock});
+  inner->put(1, nullptr, 1s);
   const std::weak_ptr<Tokens> watched = inner;
   outer.put(1, std::move(inner));
   outer.erase(1);

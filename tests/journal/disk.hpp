@@ -37,6 +37,8 @@ class Disk {
 
   std::atomic<int> syncs{0};
   std::atomic<bool> is_full{false};
+  /// The next sync takes effect, but reports an error.
+  std::atomic<bool> fails_next_sync{false};
 
  private:
   struct File {
@@ -72,7 +74,8 @@ class Disk {
     image.resize(static_cast<std::size_t>(size));
     known.real->xRead(file, image.data(), static_cast<int>(size), 0);
     ++instance_->syncs;
-    return known.real->xSync(file, flags);
+    return instance_->fails_next_sync.exchange(false) ? SQLITE_IOERR_FSYNC
+                                                      : known.real->xSync(file, flags);
   }
 
   static inline Disk* instance_ = nullptr;

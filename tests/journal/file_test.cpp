@@ -87,6 +87,14 @@ TEST_F(JournalFile, AFullDiskFailsThePutAndDamagesNothing) {
   EXPECT_EQ(store.peek(2), "later");
 }
 
+TEST_F(JournalFile, AFailedSyncIsAnUnknownOutcomeAndLaterWritesAreSafe) {
+  Behind cache = open();
+  disk.fails_next_sync = true;
+  EXPECT_THAT([&] { cache.put(1, std::string(99'000, 'v')); }, fails_as(cw::Outcome::unknown));
+  cache.put_many({{2, "a"}, {3, "b"}});
+  EXPECT_GE(pending_after_power_cut(), 2U);
+}
+
 TEST_F(JournalFile, IsOpenOnlyOnce) {
   open().put(1, "value");
   const cw::Journal first{path};

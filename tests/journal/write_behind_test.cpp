@@ -87,7 +87,11 @@ TEST_F(WriteBehind, APutBeatsALoadInFlight) {
 TEST_F(WriteBehind, AChangeMadeDuringItsKeysFlushIsKept) {
   Behind cache = open();
   cache.put(1, "first");
-  store.after_save = [&](int) { std::jthread{[&] { cache.erase(1); }}.join(); };
+  store.after_save = [&](int key) {
+    // A value too large for the intake takes the erase with it into the row that is being flushed.
+    if (key == 1)
+      std::jthread{[&] { cache.erase(1), cache.put(2, std::string(99'000, 'v')); }}.join();
+  };
   clock.advance(100ms);
   EXPECT_EQ(store.peek(1), "first");
   EXPECT_FALSE(cache.get(1));
@@ -195,6 +199,29 @@ TEST_F(WriteBehind, AWriteAroundItComesAfterWhatIsPending) {
   EXPECT_EQ(copy_of(cache.get(1)), "direct");
   EXPECT_TRUE(cache.flush(1min));
   EXPECT_EQ(store.peek(1), "direct");
+}
+
+TEST_F(WriteBehind, AWriteAroundItSupersedesADeadLetter) {
+  reject("bad");
+  {
+    Behind cache = open();
+    cache.put(1, "bad");
+    cache.write(1, [&] { store.set(1, "repaired"); });
+  }
+  EXPECT_EQ(cw::Journal{path}.retry_dead(), 0U);
+}
+
+TEST_F(WriteBehind, RetriesInAnOutageDoNotGrowTheJournalPastItsLimit) {
+  take_store_down();
+  Behind cache = open({.shutdown_timeout = 0s}, {.max_bytes = 64 << 10}, 1ms);
+  for (int key = 0; key < 100; ++key) {
+    static_cast<void>(testing::Value([&] { cache.put(key, std::string(3000, 'v')); },
+                                     testing::Throws<cw::WriteError>()));
+    clock.advance(1min);
+  }
+  EXPECT_LT(cache.backlog().pending, 25U);
+  store.before_save = nullptr;
+  EXPECT_TRUE(cache.flush(1min));
 }
 
 TEST_F(WriteBehind, NothingFollowsABatchThatCouldStillLand) {

@@ -207,6 +207,38 @@ TEST(LocalCache, NeverMissesAResidentKeyWhileItGrowsAndIsOverwritten) {
   });
 }
 
+/// All of these share one hash, and a comparison can run a step of the test's own.
+struct Colliding {
+  bool operator==(const Colliding& other) const {
+    if (other.on_compare != nullptr) (*other.on_compare)();
+    return id == other.id;
+  }
+
+  int id;
+  const std::function<void()>* on_compare = nullptr;
+};
+
+}  // namespace support::local_cache_test
+
+template <>
+struct std::hash<support::local_cache_test::Colliding> {
+  std::size_t operator()(const auto& /*key*/) const noexcept { return 0; }
+};
+
+namespace support::local_cache_test {
+
+TEST(LocalCache, FindsAKeyThoughTheTableGrowsInMidProbe) {
+  cw::LocalCache<Colliding, int> cache;
+  cache.put({1}, 1);
+  cache.put({2}, 2);
+  int next = 3;
+  const std::function<void()> grow = [&] {
+    for (const int last = next * 4; next < last && next < 200; ++next) cache.put({next}, next);
+  };
+  EXPECT_EQ(copy_of(cache.get({2, &grow})), 2);
+  EXPECT_EQ(copy_of(cache.get({150})), 150);
+}
+
 TEST(Bucket, MatchesTagsTheSameWithAndWithoutVectors) {
   std::mt19937_64 random{1};
   for (int round = 0; round < 20'000; ++round) {

@@ -30,7 +30,7 @@ struct InterruptedScan {
 
 TEST_F(Guards, AFilterAnswersMissingKeysAndLetsEveryRowThrough) {
   Through cache{std::ref(store), {.capacity = 0}};
-  ASSERT_TRUE(cache.build_filter(rows, {.expected_keys = 1000}));
+  ASSERT_TRUE(cache.build_filter([&] { return rows; }, {.expected_keys = 1000}));
   static_cast<void>(cache.get_many(std::views::iota(1000, 21'000)));
   EXPECT_THAT(store.loads.load(), testing::AllOf(testing::Gt(120), testing::Lt(280)));
   EXPECT_THAT(cache.get_many(rows), testing::Each(testing::IsTrue()));
@@ -113,22 +113,30 @@ TEST_F(Guards, AFailedRefreshIsReportedAndTheValueStays) {
               fails_with<cw::InvalidArgument>("owns its loader"));
 }
 
-TEST_F(Guards, ACacheCanBeDestroyedWithARefreshAndASecondDeleteInFlight) {
+TEST_F(Guards, ACacheCanBeDestroyedWhileARefreshReadsItAndASecondDeleteIsDue) {
+  const auto short_lived = [](int, const std::string&) { return 1min; };
+  auto cache = std::make_unique<Reading>(std::ref(store), Options{.ttl = 2h,
+                                                                  .ttl_for = short_lived,
+                                                                  .refresh_ahead = 1h,
+                                                                  .double_delete_delay = 1h,
+                                                                  .clock = &clock});
+  cache->invalidate(-1);
+  static_cast<void>(cache->get(1));
+  static_cast<void>(cache->get(1));
   Gate gate;
-  auto cache = std::make_unique<Reading>(
-      std::ref(store), Options{.ttl = 2h,
-                               .ttl_for = [](int, const std::string&) { return 1min; },
-                               .refresh_ahead = 1h,
-                               .double_delete_delay = 1h});
-  cache->invalidate(2);
-  static_cast<void>(cache->get(1));
-  store.after_load = [&](int) { gate.pass(); };
-  static_cast<void>(cache->get(1));
+  store.after_load = [&, its = cache.get()](int key) {
+    key == 1 ? static_cast<void>(its->get(-2)) : gate.pass();
+  };
+  std::jthread refresher{[&] { clock.advance(0s); }};
   gate.await_arrival();
-  std::jthread destroyer{[&] { cache.reset(); }};
-  gate.open();
-  destroyer.join();
-  EXPECT_EQ(store.loads, 2);
+  std::latch destroying{1};
+  std::jthread opener{[&] {
+    destroying.wait();
+    gate.open();
+  }};
+  destroying.count_down();
+  cache.reset();
+  EXPECT_EQ(store.loads, 3);
 }
 
 TEST_F(Guards, StaleIfErrorServesOnlyWhatMerelyExpired) {

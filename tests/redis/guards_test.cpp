@@ -15,7 +15,8 @@ class SharedGuards : public WithRedis {
 };
 
 TEST_F(SharedGuards, AFilterServesEveryProcessAndLeavesNoEntries) {
-  ASSERT_TRUE(builder.build_filter(std::views::iota(0, 2000), {.expected_keys = 2000}));
+  ASSERT_TRUE(
+      builder.build_filter([&] { return std::views::iota(0, 2000); }, {.expected_keys = 2000}));
   static_cast<void>(reader.get_many(std::views::iota(2000, 12'000)));
   EXPECT_THAT(store.loads.load(), testing::AllOf(testing::Gt(50), testing::Lt(160)));
   EXPECT_EQ(std::stoi(server.command({"DBSIZE"})), store.loads + 2);
@@ -25,7 +26,7 @@ TEST_F(SharedGuards, AFilterServesEveryProcessAndLeavesNoEntries) {
 }
 
 TEST_F(SharedGuards, AKeyJoinsTheFilterBeforeItsWriteCommits) {
-  ASSERT_TRUE(builder.build_filter(std::vector{1}, {}));
+  ASSERT_TRUE(builder.build_filter([&] { return std::vector{1}; }, {}));
   Through other{std::ref(store), shared()};
   EXPECT_TRUE(is_filtered(2));
   other.write(2, [&] {
@@ -37,13 +38,14 @@ TEST_F(SharedGuards, AKeyJoinsTheFilterBeforeItsWriteCommits) {
 }
 
 TEST_F(SharedGuards, AFilterIsRebuiltWhileServingAndKeepsWritesMadeMeanwhile) {
-  ASSERT_TRUE(builder.build_filter(std::vector{1, 2}, {}));
+  ASSERT_TRUE(builder.build_filter([&] { return std::vector{1, 2}; }, {}));
   const auto interrupt = [&](int key) {
     EXPECT_TRUE(is_filtered(9));
     builder.invalidate(3);
     return key;
   };
-  ASSERT_TRUE(builder.build_filter(std::views::single(1) | std::views::transform(interrupt), {}));
+  ASSERT_TRUE(builder.build_filter(
+      [&] { return std::views::single(1) | std::views::transform(interrupt); }, {}));
   EXPECT_TRUE(is_filtered(2));
   EXPECT_FALSE(is_filtered(3) || is_filtered(1));
 }
@@ -59,7 +61,7 @@ TEST_F(SharedGuards, AFilterThatMayHaveLostBitsLetsEverythingThrough) {
   for (const auto& mishap : std::vector<std::function<void()>>{
            [&] { builder.clear(); }, [&] { server.command({"DEL", "cw-gen:t:filter"}); },
            [&] { server.command({"SAVE"}), server.kill(), server.start(); }}) {
-    ASSERT_TRUE(builder.build_filter(std::vector{1}, {}));
+    ASSERT_TRUE(builder.build_filter([&] { return std::vector{1}; }, {}));
     EXPECT_TRUE(is_filtered(++key));
     mishap();
     EXPECT_FALSE(is_filtered(key));

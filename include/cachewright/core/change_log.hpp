@@ -42,6 +42,9 @@ class ChangeLog {
   /// Removes the changes, unless replaced since. Those with a `rejection` become dead letters.
   virtual void complete(std::span<const Change> changes) = 0;
 
+  /// The row is being written past the log, so its dead letters must never be retried.
+  virtual void supersede(const std::string& row) = 0;
+
   /// A mark that covers every change so far.
   [[nodiscard]] virtual std::int64_t mark() = 0;
 

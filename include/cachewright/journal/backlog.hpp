@@ -69,13 +69,21 @@ class Backlog {
   }
 
   [[nodiscard]] std::vector<Change> oldest(std::size_t count) {
-    return (file_.pending() < count ? whole_file() : file_).oldest(count);
+    try {
+      if (file_.pending() < count && !intake_.changes().empty()) take_over({}, file_.pending() > 0);
+    } catch (const sqlite::Failure& failure) {
+      // Flushing what the file already holds makes the room.
+      if (!failure.is(SQLITE_FULL) || file_.pending() == 0) throw;
+    }
+    return file_.oldest(count);
   }
 
   void complete(std::span<const Change> changes) {
     file_.complete(changes);
     publish_counts();
   }
+
+  void supersede(const std::string& row) { file_.supersede(row); }
 
   std::uint64_t retry_dead(const std::optional<std::string>& key) {
     const std::uint64_t revived = whole_file().retry_dead(key, sequence_);
@@ -87,6 +95,7 @@ class Backlog {
   /// Moves the intake's changes, and then `groups`, into the file.
   void take_over(ChangeGroups groups, bool within_limit) {
     const std::uint64_t epoch = random_word();
+    intake_.seal();  // A commit that reports failure may yet be on the disk, with the new epoch.
     file_.add(epoch, within_limit, [&](const auto& put) {
       for (const Change& change : intake_.changes()) put(change, change.position, change.version);
       for (const auto group : groups) {

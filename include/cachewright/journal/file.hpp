@@ -100,6 +100,11 @@ class JournalFile {
     return batch;
   }
 
+  /// Notes that the row's dead letters are older than what the store now gets.
+  void supersede(const std::string& row) {
+    if (dead_ > 0) database_.run("UPDATE dead SET superseded = 1 WHERE row = ?", row);
+  }
+
   /// `changes` is what `oldest` last returned.
   void complete(std::span<const Change> changes) {
     limit_size(false);  // Or a full journal could never drain.
@@ -108,7 +113,7 @@ class JournalFile {
     std::int64_t newest = 0;
     database_.transaction([&] {
       for (const Change& change : changes) {
-        if (dead_ > 0) database_.run("UPDATE dead SET superseded = 1 WHERE row = ?", change.row);
+        supersede(change.row);
         if (change.rejection) {
           died += database_.run("INSERT INTO dead (row, key, value, reason) VALUES (?, ?, ?, ?)",
                                 change.row, change.key, change.value, change.rejection);

@@ -38,7 +38,7 @@ class Intake {
       replay(payload, sequence);
     }
     allocated_ = bytes.size();
-    end_ = size_;  // Nothing may follow a torn record until the epoch has changed.
+    seal();  // Nothing may follow a torn record until the epoch has changed.
   }
 
   /// The last change to each row, in the order of their first changes.
@@ -64,6 +64,9 @@ class Intake {
     }
     return true;
   }
+
+  /// Takes nothing more until `restart`.
+  void seal() noexcept { end_ = size_; }
 
   /// Once the journal has the changes, and the new epoch.
   void restart(std::uint64_t epoch) noexcept {

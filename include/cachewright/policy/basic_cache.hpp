@@ -26,7 +26,11 @@ template <CacheKey Key, std::move_constructible Value, EvictionStrategy Eviction
 class BasicCache {
  public:
   BasicCache(BasicCache&&) noexcept = default;
-  BasicCache& operator=(BasicCache&&) noexcept = default;
+  BasicCache& operator=(BasicCache&& other) noexcept {
+    if (this != &other) stop_refreshing();
+    engine_ = std::move(other.engine_);
+    return *this;
+  }
 
   /// Fences `key`, runs `change`, and invalidates the key, also when `change` throws. Returns what
   /// `change` returns.
@@ -70,9 +74,12 @@ class BasicCache {
   /// Invalidates every entry, in constant time.
   void clear() { drop({.everything = true}); }
 
-  /// Builds a Bloom filter from `scan`, which must give every key that has a row. From then on a
-  /// miss on any other key is almost always answered "no such row" without the store. Writes and
-  /// invalidations add their keys; a row inserted in any other way is called absent.
+  /// Builds a Bloom filter of every key that has a row. From then on a miss on any other key is
+  /// almost always answered "no such row" without the store. Writes and invalidations add their
+  /// keys; a row inserted in any other way is called absent.
+  ///
+  /// `scan` has `scan_keys`, or is a function that reads the keys: a list made before this call
+  /// could lack a row that was written since.
   ///
   /// With a shared tier the filter lives there and serves every process, and building first waits
   /// up to 10 s for writes under way. An older filter serves meanwhile. `clear` and a restart of
@@ -80,7 +87,7 @@ class BasicCache {
   ///
   /// Returns false if that happened during the build, or another build overtook it.
   template <class Scan>
-    requires KeyScanOf<std::remove_reference_t<Scan>, Key>
+    requires KeyScanOf<Scan, Key>
   bool build_filter(Scan&& scan, const FilterOptions& options) {
     return detail::build_filter(*engine_, scan, options);
   }
@@ -98,7 +105,7 @@ class BasicCache {
   BasicCache(Options<Key, Value> options, std::unique_ptr<Source> source)
       : engine_{detail::make_at_home<Engine>(std::move(options), std::move(source),
                                              detail::Read<Engine>::refresh)} {}
-  ~BasicCache() = default;
+  ~BasicCache() { stop_refreshing(); }
 
   [[nodiscard]] const std::shared_ptr<Engine>& engine() const noexcept { return engine_; }
 
@@ -172,6 +179,11 @@ class BasicCache {
       detail::Read<Engine>::run_many(*engine, source, mode, keys, results);
     }
     return results;
+  }
+
+  /// Before the engine is let go, since a refresh's loader may read this cache.
+  void stop_refreshing() noexcept {
+    if (engine_) engine_->refresher.stop();
   }
 
   void drop(detail::Targets<Key> targets) {

@@ -20,6 +20,8 @@ bool build_filter(EngineType& engine, Scan& scan, const FilterOptions& options) 
   engine.home.require_here("this cache");
   require(UnitOfWork::current() == nullptr,
           "a filter cannot be built from a transaction's snapshot");
+  require(!engine.options.write_without_remote,
+          "a filter would miss the keys of writes made without the shared tier");
   constexpr std::size_t batch_size = 512;
   if constexpr (std::default_initializable<Key>) {
     require(!engine.identity_tag(Key{}), "a filter cannot serve keys that have several spellings");

@@ -17,11 +17,13 @@ concept RangeOf = std::ranges::input_range<Range> && !std::convertible_to<Range,
                   std::constructible_from<Key, std::ranges::range_reference_t<Range>> &&
                   !std::same_as<std::ranges::range_value_t<Range>, char>;
 
-/// A range of keys, or something whose `scan_keys(visit)` calls `visit` with vectors of keys until
-/// it returns false, as a `MySqlTable` does.
+/// Reads keys when it is asked to: a function that returns a range of them, or something whose
+/// `scan_keys(visit)` calls `visit` with vectors of keys until it returns false, as a table does.
 template <class Scan, class Key>
 concept KeyScanOf =
-    RangeOf<Scan, Key> ||
+    requires(Scan& scan) {
+      { scan() } -> RangeOf<Key>;
+    } ||
     requires(detail::Unwrapped<Scan> scan,
              const std::function<bool(const std::vector<Key>&)>& visit) { scan.scan_keys(visit); };
 
@@ -32,7 +34,7 @@ template <class Key, class Scan, class Visit>
 void for_each_batch(Scan& scan, std::size_t size, Visit visit) {
   std::vector<Key> batch;
   bool goes_on = true;
-  const auto take = [&](auto& keys) {
+  const auto take = [&](auto&& keys) {
     for (const auto& key : keys) {
       batch.emplace_back(key);
       if (batch.size() < size) continue;
@@ -44,6 +46,8 @@ void for_each_batch(Scan& scan, std::size_t size, Visit visit) {
   };
   if constexpr (RangeOf<Scan, Key>) {
     take(scan);
+  } else if constexpr (std::invocable<Scan&>) {
+    take(scan());
   } else {
     unwrap(scan).scan_keys([&](const std::vector<Key>& page) { return take(page); });
   }

@@ -367,6 +367,8 @@ class Read {
 
   template <class Call>
   auto query(Misses misses, Call call) {
+    if (mode_.is_refresh && engine_.refresher.is_stopped())
+      throw Error{"the cache is being destroyed"};
     // A transaction holds a connection that the holders of permits may be waiting for.
     LoadLimit* limit =
         UnitOfWork::current() == nullptr ? engine_.options.load_limit.get() : nullptr;

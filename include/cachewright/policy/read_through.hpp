@@ -50,7 +50,7 @@ class ReadThrough : public BasicCache<Key, Value, Eviction> {
   /// skipping what is cached, and yielding to any write. Returns how many it read before the end or
   /// the stop.
   template <class Scan>
-    requires KeyScanOf<std::remove_reference_t<Scan>, Key>
+    requires RangeOf<std::remove_reference_t<Scan>, Key> || KeyScanOf<Scan, Key>
   std::size_t warm(Scan&& scan, const WarmOptions& options = {}) {
     detail::require(options.batch_size > 0, "batch_size must be positive");
     detail::require(options.ttl_spread >= 0 && options.ttl_spread < 1,

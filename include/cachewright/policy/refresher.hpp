@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <mutex>
 #include <unordered_set>
@@ -31,6 +32,14 @@ class Refresher {
     }
   }
 
+  /// Returns once no reload is running or will run. One in progress should check `is_stopped`.
+  void stop() {
+    is_stopped_ = true;
+    job_.cancel();
+  }
+
+  [[nodiscard]] bool is_stopped() const noexcept { return is_stopped_.load(); }
+
  private:
   static constexpr std::size_t max_wanted = 4096;
 
@@ -41,7 +50,7 @@ class Refresher {
     try {
       reload_(take_wanted());
     } catch (...) {
-      report_current_error(on_error_);
+      if (!is_stopped_) report_current_error(on_error_);
       rest = window_ / 4;
     }
     resting_until_ = after(clock_.exact_now(), rest);
@@ -61,6 +70,7 @@ class Refresher {
   const Reload reload_;
   const ErrorHandler on_error_;
   Instant resting_until_ = 0;  // The job's own.
+  std::atomic<bool> is_stopped_{false};
   std::mutex mutex_;
   Keys wanted_;  // Guarded by `mutex_`.
   Job job_{clock_, [this] { return run(); }};

@@ -125,7 +125,11 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
     if (!writer_->flusher.drain(this->engine()->options.timeout)) {
       throw WriteError{Outcome::not_applied, "timed out flushing the changes that came before"};
     }
-    return Base::write(keys, change);
+    const std::vector<Key> written = Base::to_vector(keys);
+    for (const Key& key : written) {
+      detail::before_writing([&] { writer_->log->supersede(detail::row_name(sink(), key)); });
+    }
+    return Base::write(written, change);
   }
 
   /// Returns whether everything acknowledged before the call has reached the store: false after
