@@ -33,24 +33,24 @@ void stampede(Stage& stage, bool is_on, Series& series) {
   constexpr int processes = 4;
   constexpr unsigned threads = 64;
   for (const Key key : {Stage::rows + 1, Key{1}}) {
-    const Shared<std::array<std::atomic<int>, 2>> signals;
-    auto& [ready, go] = *signals;
+    const Shared<std::atomic<int>> ready;
+    const Shared<std::atomic<bool>> go;
     std::list<Process> children;
     while (children.size() < processes) {
-      children.emplace_back([&, &ready = ready, &go = go] {
+      children.emplace_back([&] {
         const auto load = slow_loader(stage.table(), 200ms);
         Cache cache{load, {.remote = stage.tier()}};
         PlainRedis plain{stage.redis.url()};
         on_threads(threads, [&](unsigned) {
-          for (++ready; go == 0;) std::this_thread::sleep_for(5ms);
+          for (++*ready; !*go;) std::this_thread::sleep_for(5ms);
           is_on ? static_cast<void>(cache.get(key)) : static_cast<void>(plain.get(key, load));
         });
         return 0;
       });
     }
-    while (ready < processes * static_cast<int>(threads)) std::this_thread::sleep_for(5ms);
-    const double queries = watch(stage, series, [&, &go = go] {
-      go = 1;
+    while (*ready < processes * static_cast<int>(threads)) std::this_thread::sleep_for(5ms);
+    const double queries = watch(stage, series, [&] {
+      *go = true;
       for (Process& child : children) {
         if (child.wait() != 0) throw std::runtime_error{"a child failed"};
       }

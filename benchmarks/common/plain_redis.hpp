@@ -18,7 +18,7 @@ class PlainRedis {
 
   /// Throws if Redis fails.
   template <class Load>
-  std::optional<Record> get(std::uint64_t key, Load load) {
+  std::optional<Record> get(std::uint64_t key, const Load& load) {
     if (auto hit = cw::detail::decode_value<Record>(run({"GET", name_of(key)}))) return hit;
     std::optional<Record> row = load(key);
     if (row) set(*row);

@@ -33,8 +33,7 @@ class Backlog {
       static_cast<void>(whole_file());
       file_.sync();
       intake_.remove_file();
-    } catch (
-        const std::exception&) {  // NOLINT(bugprone-empty-catch): the intake stays, to be read.
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the intake stays, to be read.
     }
   }
 

@@ -121,7 +121,7 @@ class File {
 
   void check(int result) const {
     if (result != SQLITE_OK)
-      throw Failure{result, path_.c_str() + std::string{": "} + sqlite3_errstr(result)};
+      throw Failure{result, path_.substr(0, path_.size() - 1) + ": " + sqlite3_errstr(result)};
   }
 
   sqlite3_vfs* const system_ = sqlite3_vfs_find(nullptr);
