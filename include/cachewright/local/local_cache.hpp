@@ -66,7 +66,7 @@ class LocalCache {
   void clear() { tier_.clear(); }
 
   /// The number of entries. Counts expired ones until the next sweep, at most a second away.
-  [[nodiscard]] std::size_t size() const { return tier_.size(); }
+  std::size_t size() const { return tier_.size(); }
 
   /// The part of the capacity in use.
   [[nodiscard]] std::size_t weight() const noexcept { return tier_.weight(); }

@@ -137,8 +137,11 @@ class LocalTier {
         prefetched_node(buckets_of(hashes[at]).home_of(hashes[at]).first_match(hashes[at]),
                         batch[at]);
       }
-      for (std::size_t at = 0; at < batch.size(); ++at)
-        found.push_back(find(hashes[at], batch[at], now));
+      for (std::size_t at = 0; at < batch.size(); ++at) {
+        // Copies count references, and so leave the few hazard slots free for the next lookup.
+        Ref<Value> hit = find(hashes[at], batch[at], now);
+        keys.size() > 4 ? found.push_back(hit) : found.push_back(std::move(hit));
+      }
     }
     return found;
   }

@@ -28,7 +28,7 @@ class ReadThrough : public BasicCache<Key, Value, Eviction> {
   /// Throws what the loader throws, unchanged, and caches nothing in that case. Throws `LoadCycle`
   /// if a loader needs its own key, `Overloaded` from the load limit, `Timeout` if another caller's
   /// load outlasts the timeout, and `Unavailable` while the store's breaker is open.
-  [[nodiscard, gnu::always_inline]] Ref<Value> get(KeyView<Key> key) {
+  [[gnu::always_inline]] Ref<Value> get(KeyView<Key> key) {
     return this->look_up(key, [&](std::uint64_t hash, Instant now) {
       return this->read(key, hash, now, *this->engine()->source);
     });
