@@ -46,6 +46,13 @@ TEST(Ref, HeldForLongKeepsOnlyItsOwnValue) {
   EXPECT_LT(token.use_count(), 100);
 }
 
+TEST(Ref, ASmallCacheHoldsNoRemovedValueBack) {
+  const auto token = std::make_shared<int>(0);
+  Tokens cache{{.capacity = 10}};
+  for (int key = 0; key < 50; ++key) cache.put(key, token);
+  EXPECT_LE(token.use_count(), 12) << "one may be with a background sweep";
+}
+
 TEST(Ref, AValueMayOwnACacheWhoseSweepWouldFreeIt) {
   cw::ManualClock clock;
   cw::LocalCache<int, std::shared_ptr<Tokens>> outer{{.capacity = 100'000}};

@@ -396,11 +396,8 @@ class LocalTier {
     if (options_.on_removal) [[unlikely]] {
       notify(*static_cast<const NodeType*>(removal.entry), removal.cause);
     }
-    // A thread holds back at most about a 64th of the capacity.
-    const bool is_heavy = removal.weight > options_.capacity / (64 * reclaim_pressure);
-    const std::size_t pressure = is_heavy ? removal.weight / (options_.capacity / 4096 + 1) : 1;
-    retire({removal.entry, NodeType::destroy},
-           std::clamp<std::size_t>(pressure, 1, reclaim_pressure));
+    const double pressure = static_cast<double>(removal.weight) * pressure_per_weight_;
+    retire({removal.entry, NodeType::destroy}, static_cast<std::size_t>(std::max(pressure, 1.0)));
   }
 
   void notify(const NodeType& node, RemovalCause cause) const noexcept {
@@ -416,6 +413,9 @@ class LocalTier {
   std::unique_ptr<StripeType[]> stripes_;
   std::array<PublishedBuckets, 1U << stripe_bits> buckets_{};  // Apart from what writers change.
   const LocalOptions<Key, Value> options_;
+  // So that a thread holds back at most about a 64th of the capacity.
+  const double pressure_per_weight_ =
+      64.0 * reclaim_pressure / std::max(static_cast<double>(options_.capacity), 1.0);
   ThreadCounters<Event> counters_;
   alignas(cache_line) std::atomic<std::size_t> room_;  // Capacity that no entry has claimed.
   alignas(cache_line) SpinMutex borrow_mutex_;
