@@ -9,6 +9,7 @@ foreach(program IN LISTS programs)
   target_link_libraries(bench_${name} PRIVATE support cachewright::journal CLI11::CLI11)
 endforeach()
 target_link_libraries(bench_policies PRIVATE benchmark::benchmark)
+target_link_libraries(bench_cdc PRIVATE cachewright::cdc)
 
 # The peers are optional, and the benchmark says which it lacks.
 find_package(RocksDB QUIET)

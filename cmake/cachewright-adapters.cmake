@@ -1,4 +1,4 @@
-# Defines cachewright::redis, ::mysql and ::journal, each where its dependencies are found, and
+# Defines each adapter's target, such as cachewright::redis, where its dependencies are found, and
 # cachewright_<adapter>_FOUND and _NEEDS. Serves both the source tree and an installed package.
 
 function(cachewright_add_adapter adapter needs)
@@ -29,3 +29,10 @@ endfunction()
 cachewright_add_adapter(redis "hiredis and xxHash" Hiredis Hiredis::Hiredis XxHash XxHash::XxHash)
 cachewright_add_adapter(mysql "libmysqlclient or MariaDB Connector/C" MySQLClient MySQLClient::MySQLClient)
 cachewright_add_adapter(journal "SQLite and xxHash" SQLite3 SQLite::SQLite3 XxHash XxHash::XxHash)
+set(cachewright_cdc_packages MySQLClient MySQLClient::MySQLClient SimdJson SimdJson::SimdJson)
+cachewright_add_adapter(cdc "a MySQL client and simdjson" ${cachewright_cdc_packages})
+cachewright_add_adapter(kafka "a MySQL client, simdjson and librdkafka" ${cachewright_cdc_packages}
+                        LibRdKafka LibRdKafka::LibRdKafka)
+cachewright_add_adapter(rabbitmq "a MySQL client, simdjson and rabbitmq-c" ${cachewright_cdc_packages}
+                        RabbitMqC RabbitMqC::RabbitMqC)
+cachewright_add_adapter(tls "OpenSSL" OpenSSL OpenSSL::SSL)

@@ -1,4 +1,4 @@
-# find_package(cachewright [COMPONENTS redis mysql journal])
+# find_package(cachewright [COMPONENTS redis tls mysql journal cdc kafka rabbitmq])
 
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)

@@ -12,9 +12,13 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
     'libmariadb-dev:<mariadb/mysql.h mysql/mysql.h')
   server_needs=('redis-server:redis-server valkey-server' 'mariadb-server-core:mariadbd mysqld'
     'mariadb-client-core:my_print_defaults')
-  test_needs=(git:git 'libcli11-dev:<CLI/CLI.hpp' 'libgtest-dev:<gtest/gtest.h'
-    'libgmock-dev:<gmock/gmock.h' 'librapidcheck-dev:<rapidcheck.h')
-  bench_needs=('libcli11-dev:<CLI/CLI.hpp' 'libbenchmark-dev:<benchmark/benchmark.h')
+  tool_needs=('libcli11-dev:<CLI/CLI.hpp' 'libtomlplusplus-dev:<toml++/toml.h' 'libsimdjson-dev:<simdjson.h'
+    'libssl-dev:<openssl/ssl.h' 'librdkafka-dev:<librdkafka/rdkafka.h' 'librabbitmq-dev:<amqp.h')
+  test_needs=("${tool_needs[@]}" git:git 'libgtest-dev:<gtest/gtest.h' 'libgmock-dev:<gmock/gmock.h'
+    'librapidcheck-dev:<rapidcheck.h')
+  test_program_needs=('mariadb-client:mariadb-binlog mysqlbinlog' rabbitmq-server:rabbitmq-server iproute2:ip
+    openssl:openssl prometheus:promtool)
+  bench_needs=("${tool_needs[@]}" 'libbenchmark-dev:<benchmark/benchmark.h')
   peer_needs=('librocksdb-dev:<rocksdb/cache.h' 'libtbb-dev:<tbb/concurrent_lru_cache.h')
 }
 
@@ -44,9 +48,11 @@ apt_install() (
   fi
   as_root apt-get update -qq
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
-  if [[ " $* " == *' redis-server '* && -d /run/systemd/system ]]; then
-    as_root systemctl disable --now redis-server
-  fi
+  for service in redis-server rabbitmq-server prometheus; do
+    if [[ " $* " == *" $service "* && -d /run/systemd/system ]]; then
+      as_root systemctl disable --now "$service"
+    fi
+  done
 )
 
 # need NEED...

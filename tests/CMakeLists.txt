@@ -11,13 +11,18 @@ function(cachewright_add_suite name)
   target_compile_definitions(${name}_tests PRIVATE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}"
                                                    TOOL="$<TARGET_FILE:cachewright-tool>")
   add_dependencies(${name}_tests cachewright-tool)
-  add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
+  add_test(NAME ${name} COMMAND ${${name}_launcher} $<TARGET_FILE:${name}_tests> --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 endfunction()
+
+set(cdc_launcher ${CMAKE_CURRENT_SOURCE_DIR}/support/isolated)
 
 cachewright_add_suite(local core codec eviction local guard)
 cachewright_add_suite(policy policy journal)
 cachewright_add_suite(adapter redis mysql stack)
+cachewright_add_suite(cdc cdc)
+target_link_libraries(cdc_tests PRIVATE cachewright::kafka cachewright::rabbitmq)
+add_subdirectory(fuzz)
 
 if(CACHEWRIGHT_EXAMPLES)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_SOURCE_DIR}

@@ -4,6 +4,8 @@
 
 namespace tool {
 
+void add_cdc_command(CLI::App& app);
+void add_decode_command(CLI::App& app);
 void add_journal_command(CLI::App& app);
 
 }  // namespace tool

@@ -5,6 +5,7 @@
 
 #include "cachewright/journal.hpp"
 #include "commands.hpp"
+#include "printable.hpp"
 
 namespace tool {
 namespace {
@@ -16,14 +17,6 @@ struct Arguments {
   std::optional<std::string> key;
 };
 
-/// A reason may quote the row's data, which must not break the line or drive the terminal.
-std::string on_one_line(std::string text) {
-  for (char& each : text) {
-    if (static_cast<unsigned char>(each) < ' ' || each == '\x7f') each = ' ';
-  }
-  return text;
-}
-
 void list(const Arguments& arguments) {
   cw::Journal journal{arguments.path};
   journal.list([&](const cw::JournalRow& row) {
@@ -31,7 +24,7 @@ void list(const Arguments& arguments) {
     const char* dead = row.is_superseded ? "superseded" : "dead";
     std::cout << (row.rejection ? dead : "pending") << '\t' << (row.value ? "put" : "erase") << '\t'
               << row.key << '\t' << (row.value ? row.value->size() : 0);
-    if (row.rejection) std::cout << '\t' << on_one_line(*row.rejection);
+    if (row.rejection) std::cout << '\t' << printable(*row.rejection);
     std::cout << '\n';
   });
   std::cerr << journal.pending() << " pending, " << journal.dead() << " dead\n";

@@ -7,12 +7,11 @@ namespace support::url_test {
 using cw::detail::Url;
 
 TEST(Url, SplitsAndDecodesItsParts) {
-  Url url{" MySQL://a%40b:p@ss%2Fw:rd@[::1]:33/my%20db?socket=%2Ftmp%2Fs\r\n", "test"};
+  Url url{" MySQL://a%40b:p@ss%2Fw:rd@[::1]:33,other/my%20db?socket=%2Ftmp%2Fs\r\n", "test"};
   EXPECT_EQ(url.scheme, "mysql");
   EXPECT_EQ(url.user, "a@b");
   EXPECT_EQ(url.password, "p@ss/w:rd");
-  EXPECT_EQ(url.host, "::1");
-  EXPECT_EQ(url.port, 33);
+  EXPECT_EQ(url.endpoints, (std::vector<cw::detail::Endpoint>{{"::1", 33}, {"other", 0}}));
   EXPECT_EQ(url.path, "my db");
   EXPECT_EQ(url.take("socket"), "/tmp/s");
 }

@@ -147,7 +147,7 @@ TEST(LocalCache, TellsTheListenerWhyAndLetsItUseTheCache) {
                      cache.erase(-1);
                      throw std::runtime_error{"listener"};
                    },
-               .on_error = [&](const std::exception_ptr&) { ++errors; },
+               .on_event = counting(errors),
                .clock = &clock}};
   cache.put(1, "a");
   cache.put(1, "b");

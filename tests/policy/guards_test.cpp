@@ -99,7 +99,7 @@ TEST_F(Guards, AFailedRefreshIsReportedAndTheValueStays) {
                 {.ttl = 10s,
                  .ttl_jitter = 0,
                  .refresh_ahead = 2s,
-                 .on_error = [&](const std::exception_ptr&) { ++errors; },
+                 .on_event = counting(errors),
                  .clock = &clock}};
   static_cast<void>(cache.get(1));
   take_store_down();

@@ -42,8 +42,7 @@ TEST_F(Faults, AWriterWhoseFenceWasLostInvalidatesAfterwards) {
 
 TEST_F(Faults, WithoutRedisReadsGoOnAndWritesAreNotApplied) {
   std::atomic<int> errors{0};
-  Through cache{std::ref(store),
-                proxied({.on_error = [&](const std::exception_ptr&) { ++errors; }})};
+  Through cache{std::ref(store), proxied({.on_event = counting(errors)})};
   disconnect();
   EXPECT_EQ(copy_of(cache.get(1)), "old");
   EXPECT_EQ(errors, 1);
@@ -95,12 +94,7 @@ TEST_F(Faults, ANoticeLostWithItsConnectionEmptiesTheTier) {
 
 TEST_F(Faults, AFrozenRedisCostsOneTimeout) {
   std::atomic<int> timeouts{0};
-  const auto count = [&](const std::exception_ptr& error) {
-    timeouts +=
-        testing::Value([&] { std::rethrow_exception(error); }, testing::Throws<cw::Timeout>()) ? 1
-                                                                                               : 0;
-  };
-  Reading reader{std::ref(store), proxied({.on_error = count})};
+  Reading reader{std::ref(store), proxied({.on_event = counting<cw::Timeout>(timeouts)})};
   server.freeze();
   for (int key = 2; key < 50; ++key) EXPECT_FALSE(reader.get(key));
   EXPECT_EQ(timeouts, 1);

@@ -35,6 +35,16 @@ inline auto fails_as(cw::Outcome outcome) {
   return testing::Throws<cw::WriteError>(testing::Property(&cw::WriteError::outcome, outcome));
 }
 
+/// A hook that counts the background errors of one type.
+template <class Failure = std::exception, class Counter>
+cw::EventHook counting(Counter& errors) {
+  return [&errors](const cw::Event& event) {
+    if (event.kind != cw::Event::Kind::error) return;
+    if (testing::Value([&] { std::rethrow_exception(event.error); }, testing::Throws<Failure>()))
+      ++errors;
+  };
+}
+
 template <class Value>
 std::optional<Value> copy_of(const cw::Ref<Value>& handle) {
   return handle ? std::optional{*handle} : std::nullopt;

@@ -19,9 +19,9 @@ class WithMySql : public testing::Test {
 
   static cw::MySql fresh_database() {
     cw::MySql database{mysql().url(), {.timeout = 20s}};
-    for (const auto& table : database.query<std::string>("SHOW TABLES")) {
-      database.execute("DROP TABLE " + cw::detail::mysql::quoted_name(table));
-    }
+    database.execute("DROP DATABASE shop");
+    database.execute("CREATE DATABASE shop CHARACTER SET utf8mb4");
+    database = cw::MySql{mysql().url(), {.timeout = 20s}};
     database.execute(
         "CREATE TABLE users (id BIGINT UNSIGNED PRIMARY KEY, name VARCHAR(20) NOT NULL, balance "
         "BIGINT NOT NULL)");

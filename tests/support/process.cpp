@@ -78,6 +78,11 @@ void Process::kill() {
   wait();
 }
 
+int Process::terminate() {
+  if (!has_ended()) ::kill(id_, SIGTERM);
+  return wait();
+}
+
 void Process::freeze() {
   if (has_ended()) return;
   ::kill(id_, SIGSTOP);
@@ -122,6 +127,12 @@ std::string read_file(const std::filesystem::path& path) {
   std::ostringstream text;
   text << std::ifstream{path, std::ios::binary}.rdbuf();
   return text.str();
+}
+
+Ran run(const std::vector<std::string>& command) {
+  const TempDir directory;
+  const int status = Process{command, directory / "log"}.wait();
+  return {status, read_file(directory / "log")};
 }
 
 bool eventually(const std::function<bool()>& holds, std::chrono::seconds timeout) {

@@ -44,6 +44,9 @@ class Process {
   void freeze();
 
   void thaw() const;
+  /// Sends SIGTERM, and returns as `wait` does.
+  int terminate();
+
   [[nodiscard]] bool has_ended();
 
   /// The exit code, or 128 plus the signal that ended it.
@@ -60,6 +63,13 @@ class Process {
 std::string find_program(const std::vector<std::string>& names);
 
 std::string read_file(const std::filesystem::path& path);
+
+struct Ran {
+  int status;
+  std::string output;  ///< Standard output and error together.
+};
+
+Ran run(const std::vector<std::string>& command);
 
 /// Polls for something that another process does, where there is no latch to wait on.
 [[nodiscard]] bool eventually(const std::function<bool()>& holds,

@@ -64,7 +64,8 @@ void RedisServer::probe() const {
   command({"DBSIZE"});
 }
 
-MySqlServer::MySqlServer(const MySqlServer* primary) : password{cw::detail::random_token()} {
+MySqlServer::MySqlServer(const MySqlServer* primary, const std::vector<std::string>& options)
+    : password{cw::detail::random_token()} {
   const std::string program = find_program({"mariadbd", "mysqld"});
   const bool is_mariadb = program.ends_with("mariadbd");
   std::vector<std::string> common{"--no-defaults", "--datadir=" + (directory_ / "data").string(),
@@ -82,7 +83,8 @@ MySqlServer::MySqlServer(const MySqlServer* primary) : password{cw::detail::rand
       << "SET sql_log_bin = 0;\nCREATE DATABASE IF NOT EXISTS shop CHARACTER SET utf8mb4;\n"
       << "CREATE USER IF NOT EXISTS app@'127.0.0.1' IDENTIFIED BY '" << password
       << "', app@localhost IDENTIFIED BY '" << password << "';\n"
-      << "GRANT ALL ON *.* TO app@'127.0.0.1', app@localhost;\nDROP USER IF EXISTS "
+      << "GRANT ALL ON *.* TO app@'127.0.0.1', app@localhost WITH GRANT OPTION;\nDROP USER IF "
+         "EXISTS "
          "root@localhost;\n";
 
   command_ = {program};
@@ -97,6 +99,7 @@ MySqlServer::MySqlServer(const MySqlServer* primary) : password{cw::detail::rand
     command_.insert(command_.end(),
                     {"--mysqlx=OFF", "--gtid-mode=ON", "--enforce-gtid-consistency=ON"});
   }
+  command_.insert(command_.end(), options.begin(), options.end());
   start();
   if (primary != nullptr) follow(*primary, is_mariadb);
 }

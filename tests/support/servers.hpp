@@ -21,6 +21,9 @@ class Server {
   virtual ~Server() = default;
 
   [[nodiscard]] std::uint16_t port() const noexcept { return port_; }
+  [[nodiscard]] std::filesystem::path file(const std::string& name) const {
+    return directory_ / name;
+  }
   [[nodiscard]] std::string socket() const { return directory_ / "socket"; }
   [[nodiscard]] std::string url() const { return url_at(port_); }
 
@@ -68,8 +71,9 @@ class RedisServer final : public Server {
 /// MariaDB or MySQL, whichever comes first in the PATH, with the binary log and GTIDs on.
 class MySqlServer final : public Server {
  public:
-  /// With a `primary`, it is that server's replica.
-  explicit MySqlServer(const MySqlServer* primary = nullptr);
+  /// With a `primary`, it is that server's replica. `options` override the usual ones.
+  explicit MySqlServer(const MySqlServer* primary = nullptr,
+                       const std::vector<std::string>& options = {});
 
   [[nodiscard]] std::string url_at(std::uint16_t port) const override;
 

@@ -124,6 +124,11 @@ std::optional<T> take_key_parts(std::string_view& rest) {
   }
 }
 
+/// The tag that all spellings of a key share, from the store's `identity` for it.
+[[nodiscard]] inline std::string spelling_tag(const std::string& identity) {
+  return '\0' + identity;
+}
+
 inline void check_key_size(std::string_view text, const char* what) {
   if (text.size() > max_key_bytes) {
     throw InvalidArgument{std::string{what} + " takes " + std::to_string(text.size()) +

@@ -6,27 +6,38 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "cachewright/codec/key_text.hpp"
+#include "cachewright/codec/text.hpp"
 #include "cachewright/core/error.hpp"
 
 namespace cachewright::detail {
 
-[[nodiscard]] inline std::string lowercase(std::string_view text) {
-  std::string lower{text};
-  for (char& each : lower) {
-    if (each >= 'A' && each <= 'Z') each = static_cast<char>(each - 'A' + 'a');
+struct Endpoint {
+  [[nodiscard]] std::string name() const { return host + ':' + std::to_string(port); }
+  [[nodiscard]] Endpoint or_port(std::uint16_t usual) const {
+    return {host, port != 0 ? port : usual};
   }
-  return lower;
-}
+  auto operator<=>(const Endpoint&) const = default;
 
-/// `scheme://[user[:password]@][host[:port]][/path][?name=value&...]`, percent-decoded.
+  std::string host;
+  std::uint16_t port = 0;
+};
+
+/// PEM files for TLS. With no `ca`, the system's authorities are trusted.
+struct TlsFiles {
+  std::string ca;
+  std::string cert;
+  std::string key;
+};
+
+/// `scheme://[user[:password]@][host[:port],...][/path][?name=value&...]`, percent-decoded.
 ///
 /// No complaint quotes the URL: in a malformed one, any part might be the password.
 struct Url {
   Url(std::string_view text, const char* its_kind) : kind{its_kind} {
-    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-    text = text.substr(0, text.find_last_not_of(blanks) + 1);
+    text = trimmed(text);
     const std::size_t scheme_end = text.find("://");
     if (scheme_end == std::string_view::npos) refuse("it does not start with a scheme and ://");
     scheme = lowercase(text.substr(0, scheme_end));
@@ -42,7 +53,7 @@ struct Url {
     }
     read_parameters(cut(text, '?'));
     if (const auto rest = cut(text, '/')) path = decoded(*rest);
-    read_host(text);
+    while (!text.empty()) endpoints.push_back(read_endpoint(take_until(text, ',')));
   }
 
   [[noreturn]] void refuse(const std::string& cause) const {
@@ -55,18 +66,25 @@ struct Url {
     return found ? std::optional{std::move(found.mapped())} : std::nullopt;
   }
 
+  /// Removes the parameters of TLS, which only a scheme that `is_secure` may have.
+  std::optional<TlsFiles> take_tls(bool is_secure) {
+    const TlsFiles files{take("ca").value_or(""), take("cert").value_or(""),
+                         take("key").value_or("")};
+    if (files.cert.empty() != files.key.empty()) refuse("cert and key go together");
+    if (is_secure) return files;
+    if (!files.ca.empty() || !files.cert.empty()) refuse("ca, cert and key need a scheme with TLS");
+    return std::nullopt;
+  }
+
   const char* kind;
   std::string scheme;
   std::string user;
   std::optional<std::string> password;
-  std::string host;
-  std::optional<std::uint16_t> port;
+  std::vector<Endpoint> endpoints;
   std::string path;  // Without the first slash.
   std::map<std::string, std::string> parameters;
 
  private:
-  static constexpr std::string_view blanks = " \t\r\n";
-
   /// Shortens `text` to what is before `separator`, and returns what is after it.
   static std::optional<std::string_view> cut(std::string_view& text, char separator) {
     const std::size_t at = text.find(separator);
@@ -93,7 +111,7 @@ struct Url {
     }
   }
 
-  void read_host(std::string_view text) {
+  [[nodiscard]] Endpoint read_endpoint(std::string_view text) const {
     std::optional<std::string_view> digits;
     if (text.starts_with('[')) {
       text.remove_prefix(1);
@@ -103,10 +121,10 @@ struct Url {
     } else {
       digits = cut(text, ':');
     }
-    host = decoded(text);
-    if (!digits) return;
-    port = parse_integer<std::uint16_t>(*digits);
-    if (port.value_or(0) == 0) refuse("the port is not a number from 1 to 65535");
+    if (text.empty()) refuse("it has no host");
+    const std::uint16_t port = parse_integer<std::uint16_t>(digits.value_or("")).value_or(0);
+    if (digits && port == 0) refuse("the port is not a number from 1 to 65535");
+    return {decoded(text), port};
   }
 };
 

@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "cachewright/core/event.hpp"
+
 namespace cachewright {
 
 /// The root of every exception that the library raises. No message holds a password.
@@ -82,18 +84,7 @@ class Conflict : public WriteError {
   explicit Conflict(const std::string& cause) : WriteError{Outcome::not_applied, cause} {}
 };
 
-/// Hears of failures that no caller sees. May run on any thread.
-using ErrorHandler = std::function<void(const std::exception_ptr&)>;
-
 namespace detail {
-
-/// Passes the exception being handled to `handler`, if there is one.
-inline void report_current_error(const ErrorHandler& handler) noexcept {
-  try {
-    if (handler) handler(std::current_exception());
-  } catch (...) {  // NOLINT(bugprone-empty-catch): the handler was the last place to report to.
-  }
-}
 
 /// Runs a step that comes before a write, so that an outage there reads as "not applied".
 template <class Step>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/time.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
@@ -54,6 +56,11 @@ inline constexpr Instant end_of_time = (Instant{1} << instant_bits) - 1;
   return Duration{0};
 }
 #endif
+
+[[nodiscard]] inline timeval to_timeval(Duration span) noexcept {
+  const Duration::rep count = std::clamp<Duration::rep>(span.count(), 0, 1'000'000'000);
+  return {count / 1000, static_cast<suseconds_t>(count % 1000 * 1000)};
+}
 
 /// The end of a wait. Always in real time, since a blocked thread cannot advance a manual clock.
 using Deadline = std::chrono::steady_clock::time_point;

@@ -46,7 +46,7 @@ struct LocalOptions {
   Weigher<Key, Value> weigher{};
   RemovalListener<Key, Value> on_removal{};
   /// Hears what `on_removal` throws.
-  ErrorHandler on_error{};
+  EventHook on_event{};
   /// Null means the system's monotonic clock.
   ManualClock* clock = nullptr;
 };

@@ -404,7 +404,7 @@ class LocalTier {
     try {
       options_.on_removal(owned_key<Key>(node.key()), node.value(), cause);
     } catch (...) {
-      report_current_error(options_.on_error);
+      report_current_error(options_.on_event);
     }
   }
 

@@ -14,6 +14,12 @@
 
 namespace cachewright {
 
+class MySql;
+
+namespace detail::mysql {
+inline Database& database_of(const MySql& client) noexcept;
+}
+
 struct MySqlOptions {
   /// URLs of replicas. A read goes to one only once it has caught up with the primary, by GTID.
   std::vector<std::string> replicas{};
@@ -33,7 +39,8 @@ struct Executed {
 /// Sessions use utf8mb4, UTC and strict mode.
 class MySql {
  public:
-  /// Connects to `mysql://user[:password]@host[:port]/database[?socket=path]`.
+  /// Connects to `mysql://user[:password]@host[:port]/database[?socket=path]`. `mysqls://` demands
+  /// TLS, verifies the certificate and the host name, and takes the files `ca`, `cert` and `key`.
   ///
   /// Throws `InvalidArgument` for a malformed URL or wrong credentials, and `Unavailable` if the
   /// primary cannot be reached. After that it reconnects by itself.
@@ -81,8 +88,13 @@ class MySql {
  private:
   template <auto First, auto... Rest>
   friend class MySqlTable;
+  friend detail::mysql::Database& detail::mysql::database_of(const MySql& client) noexcept;
 
   std::shared_ptr<detail::mysql::Database> database_;
 };
+
+inline detail::mysql::Database& detail::mysql::database_of(const MySql& client) noexcept {
+  return *client.database_;
+}
 
 }  // namespace cachewright

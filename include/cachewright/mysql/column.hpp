@@ -39,6 +39,13 @@ struct Column {
   std::string collation;
   bool is_nullable = false;
   bool is_generated = false;
+  bool is_unsigned = false;
+  std::size_t ordinal = 0;  // From 0.
+
+  [[nodiscard]] bool can_be_key() const noexcept {
+    return family == Family::integer || family == Family::text || family == Family::binary ||
+           family == Family::enumeration;
+  }
 };
 
 }  // namespace cachewright::detail::mysql

@@ -59,6 +59,16 @@ class Connection {
            std::string_view::npos;
   }
 
+  [[nodiscard]] int socket() const noexcept {
+#ifdef MARIADB_PACKAGE_VERSION
+    return mysql_get_socket(handle_.get());
+#else
+    return handle_->net.fd;
+#endif
+  }
+
+  [[nodiscard]] MYSQL* handle() const noexcept { return handle_.get(); }
+
   [[nodiscard]] bool is_in_transaction() const noexcept {
     const unsigned status = handle_->server_status;
     return (status & SERVER_STATUS_IN_TRANS) != 0 || (status & SERVER_STATUS_AUTOCOMMIT) == 0;
@@ -138,12 +148,25 @@ class Connection {
  private:
   static constexpr std::size_t max_statements = 64;  // The server limits them across sessions.
 
-  [[nodiscard]] int socket() const noexcept {
+  void set_tls(const std::optional<TlsFiles>& tls) {
+    const auto set_file = [&](mysql_option option, const std::string& path) {
+      if (!path.empty()) mysql_options(handle_.get(), option, path.c_str());
+    };
 #ifdef MARIADB_PACKAGE_VERSION
-    return mysql_get_socket(handle_.get());
+    // Also when it is off: from 3.4 the default refuses servers without a verifiable certificate.
+    const Flag verifies = tls ? 1 : 0;
+    mysql_options(handle_.get(), MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verifies);
+    if (!tls) return;
+    mysql_options(handle_.get(), MYSQL_OPT_SSL_ENFORCE, &verifies);
 #else
-    return handle_->net.fd;
+    if (!tls) return;
+    const unsigned mode = SSL_MODE_VERIFY_IDENTITY;
+    mysql_options(handle_.get(), MYSQL_OPT_SSL_MODE, &mode);
+    if (tls->ca.empty()) set_file(MYSQL_OPT_SSL_CAPATH, "/etc/ssl/certs");  // It has no default.
 #endif
+    set_file(MYSQL_OPT_SSL_CA, tls->ca);
+    set_file(MYSQL_OPT_SSL_CERT, tls->cert);
+    set_file(MYSQL_OPT_SSL_KEY, tls->key);
   }
 
   void connect(const Address& address) {
@@ -157,17 +180,13 @@ class Connection {
     const unsigned off = 0;
     mysql_options(handle_.get(), MYSQL_OPT_PROTOCOL, &protocol);
     mysql_options(handle_.get(), MYSQL_OPT_LOCAL_INFILE, &off);
-#ifdef MARIADB_PACKAGE_VERSION
-    // From 3.4 the default refuses servers without a verifiable certificate, unlike libmysqlclient.
-    const Flag verifies = 0;
-    mysql_options(handle_.get(), MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verifies);
-#endif
+    set_tls(address.tls);
     mysql_options(handle_.get(), MYSQL_SET_CHARSET_NAME, "utf8mb4");
     const Deadline deadline = deadline_in(timeout_);
-    if (mysql_real_connect(handle_.get(), is_tcp ? address.host.c_str() : nullptr,
-                           address.user.c_str(), address.password.c_str(),
-                           address.database.empty() ? nullptr : address.database.c_str(),
-                           address.port, is_tcp ? nullptr : address.socket.c_str(), 0) == nullptr) {
+    if (mysql_real_connect(
+            handle_.get(), is_tcp ? address.endpoint.host.c_str() : nullptr, address.user.c_str(),
+            address.password.c_str(), address.database.empty() ? nullptr : address.database.c_str(),
+            address.endpoint.port, is_tcp ? nullptr : address.socket.c_str(), 0) == nullptr) {
       fail(deadline);
     }
     fcntl(socket(), F_SETFD, FD_CLOEXEC);

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "cachewright/codec/key_text.hpp"
-#include "cachewright/codec/url.hpp"
+#include "cachewright/codec/text.hpp"
 #include "cachewright/codec/value_bytes.hpp"
 #include "cachewright/mysql/cell.hpp"
 #include "cachewright/mysql/column.hpp"

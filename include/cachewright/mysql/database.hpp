@@ -16,14 +16,21 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
  public:
   Database(const Address& address, const std::vector<std::string>& replicas,
            std::size_t connections, Duration timeout) try
-      : primary_{address, connections, timeout},
+      : address_{address},
+        timeout_{timeout},
+        primary_{address, connections, timeout},
         is_mariadb_{primary_.borrow()->is_mariadb()},
+        version_{mysql_get_server_version(primary_.borrow()->handle())},
         replicas_{replicas, connections, timeout} {
   } catch (const Failure& failure) {
     failure.throw_for_read();
   }
 
+  [[nodiscard]] const Address& address() const noexcept { return address_; }
+  [[nodiscard]] Duration timeout() const noexcept { return timeout_; }
   [[nodiscard]] bool is_mariadb() const noexcept { return is_mariadb_; }
+  /// 80402 for 8.4.2.
+  [[nodiscard]] unsigned long version() const noexcept { return version_; }
   [[nodiscard]] bool is_in_transaction() const noexcept { return own_transaction() != nullptr; }
 
   /// Sees every commit that came before the call. May run twice.
@@ -127,8 +134,11 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
 
   static inline constinit thread_local Transaction* innermost_ = nullptr;
 
+  const Address address_;
+  const Duration timeout_;
   Server primary_;
   const bool is_mariadb_;
+  const unsigned long version_;
   Replicas replicas_;
 };
 

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "cachewright/core/random.hpp"
-#include "cachewright/mysql/collation.hpp"
+#include "cachewright/mysql/key_identity.hpp"
 #include "cachewright/mysql/table_sql.hpp"
 
 namespace cachewright {
@@ -51,24 +51,10 @@ class MappedTable {
   }
 
   /// Whether the table calls some different keys equal.
-  [[nodiscard]] bool is_loose() const noexcept {
-    return std::ranges::any_of(collations_,
-                               [](const auto& each) { return each && !each->is_exact(); });
-  }
+  [[nodiscard]] bool is_loose() const noexcept { return identity_.is_loose(); }
 
   /// The same for exactly those keys that the table calls equal.
-  [[nodiscard]] std::string identity(const Cells& key) const {
-    std::string identity;
-    for (std::size_t part = 0; part < key.size(); ++part) {
-      const auto* text = std::get_if<std::string>(&key[part]);
-      if (text != nullptr && collations_[part] && !collations_[part]->is_exact()) {
-        write_bytes(identity, collations_[part]->weight_of(*text));
-      } else {
-        write_bytes(identity, exact_text(key[part]));
-      }
-    }
-    return identity;
-  }
+  [[nodiscard]] std::string identity(const Cells& key) const { return identity_.of(key); }
 
   /// Throws `Rejected` for a key that the server would store as a different one.
   void check_key(const Cells& key) const {
@@ -79,7 +65,7 @@ class MappedTable {
         reject(&column, "a key must fill " + column.full_type);
       const bool may_lose_spaces = column.type == "char" || (column.type == "varchar" &&
                                                              characters_in(text) > column.length);
-      if (may_lose_spaces && text.ends_with(' ') && !collations_[part]->is_padded()) {
+      if (may_lose_spaces && text.ends_with(' ') && !identity_.is_padded(part)) {
         reject(&column, "it would drop the key's trailing spaces");
       }
     }
@@ -184,13 +170,6 @@ class MappedTable {
  private:
   static constexpr std::size_t max_parameters = 65'535;
 
-  static std::string exact_text(const Cell& cell) {
-    if (const auto* text = std::get_if<std::string>(&cell)) return *text;
-    if (const auto* blob = std::get_if<Blob>(&cell)) return blob->bytes;
-    if (const auto* number = std::get_if<std::int64_t>(&cell)) return std::to_string(*number);
-    return std::to_string(std::get<std::uint64_t>(cell));
-  }
-
   static std::size_t characters_in(std::string_view utf8) noexcept {
     return static_cast<std::size_t>(
         std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; }));
@@ -212,11 +191,10 @@ class MappedTable {
   }
 
   TableSql map(const std::vector<FieldInfo>& fields, const TableOptions& options) {
-    const std::vector<Column> available = columns_of(*database_, name_);
+    const std::vector<Column> available =
+        columns_of(*database_, name_, database_->address().database);
     const auto find = [&](const std::string& name) -> const Column& {
-      for (const Column& column : available) {
-        if (lowercase(column.name) == lowercase(name)) return column;
-      }
+      if (const Column* column = find_column(available, name)) return *column;
       refuse("there is no column " + quoted_name(name));
     };
     for (const auto& [field, column] : options.columns) {
@@ -246,16 +224,17 @@ class MappedTable {
   /// Returns the number of unique indexes.
   std::size_t check_key_columns() {
     std::set<std::string> names;
+    std::vector<Column> key;
     for (const std::size_t field : keys_) {
       const Column& column = columns_[field];
-      const bool is_text = column.family == Family::text || column.family == Family::enumeration;
-      if (!is_text && column.family != Family::integer && column.family != Family::binary) {
+      if (!column.can_be_key()) {
         refuse("column " + quoted_name(column.name) + " (" + column.full_type +
                ") cannot be a key");
       }
-      collations_.push_back(is_text ? std::make_unique<Collation>(*database_, column) : nullptr);
+      key.push_back(column);
       names.insert(lowercase(column.name));
     }
+    identity_ = {*database_, key};
     const auto unique = unique_keys_of(*database_, name_);
     if (std::ranges::find(unique, names) == unique.end()) {
       refuse("no primary key or unique index is exactly the key, which starts with column " +
@@ -312,7 +291,7 @@ class MappedTable {
   const std::string name_;
   const std::vector<std::size_t> keys_;
   std::vector<Column> columns_;
-  std::vector<std::unique_ptr<Collation>> collations_;  // For each part of the key that is text.
+  KeyIdentity identity_;
   std::string version_;
   const TableSql sql_;  // Last, since `map` fills in the others on its way.
 };

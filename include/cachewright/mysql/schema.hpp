@@ -42,31 +42,82 @@ inline void classify(Column& column, unsigned precision) {
 }
 
 /// Throws `InvalidArgument` if there is no such table.
-[[nodiscard]] inline std::vector<Column> columns_of(Database& database, const std::string& table) {
+[[nodiscard]] inline std::vector<Column> columns_of(Database& database, const std::string& table,
+                                                    const std::string& schema) {
   // The server's own complaint says best whether the table, the database or a privilege is missing.
-  database.read("SELECT 1 FROM " + quoted_name(table) + " LIMIT 0", {});
+  database.read("SELECT 1 FROM " + (schema.empty() ? "" : quoted_name(schema) + '.') +
+                    quoted_name(table) + " LIMIT 0",
+                {});
   using Text = std::string;
-  using Row =
-      std::tuple<Text, Text, Text, unsigned, unsigned, std::uint64_t, Text, Text, Text, Text>;
+  using Row = std::tuple<Text, Text, Text, unsigned, unsigned, std::uint64_t, Text, Text, Text,
+                         Text, std::size_t>;
   std::vector<Column> columns;
-  for (auto& [name, type, full_type, precision, scale, length, charset, collation, nullable,
-              extra] :
+  for (auto& [name, type, full_type, precision, scale, length, charset, collation, nullable, extra,
+              place] :
        ask<Row>(
            database,
            "SELECT column_name, data_type, column_type, COALESCE(numeric_precision, 0),"
            " COALESCE(numeric_scale, datetime_precision, 0), COALESCE(character_maximum_length, 0),"
-           " COALESCE(character_set_name, ''), COALESCE(collation_name, ''), is_nullable, "
-           "COALESCE(extra, '')"
-           " FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ?",
-           {table})) {
+           " COALESCE(character_set_name, ''), COALESCE(collation_name, ''), is_nullable,"
+           " COALESCE(extra, ''), ordinal_position"
+           " FROM information_schema.columns WHERE table_schema = ? AND table_name = ?",
+           {schema, table})) {
     const bool is_generated = extra.find("VIRTUAL GENERATED") != Text::npos ||
                               extra.find("STORED GENERATED") != Text::npos;
-    classify(
-        columns.emplace_back(Column{name, lowercase(type), full_type, Family::other_text, 0, scale,
-                                    length, charset, collation, nullable == "YES", is_generated}),
-        precision);
+    const bool is_unsigned =
+        full_type.find(" unsigned") != Text::npos || type == "bit" || type == "year";
+    classify(columns.emplace_back(Column{name, lowercase(type), full_type, Family::other_text, 0,
+                                         scale, length, charset, collation, nullable == "YES",
+                                         is_generated, is_unsigned, place - 1}),
+             precision);
   }
   return columns;
+}
+
+/// Null if there is none, in any letter case.
+[[nodiscard]] inline const Column* find_column(const std::vector<Column>& columns,
+                                               std::string_view name) {
+  const auto found = std::ranges::find_if(
+      columns, [&](const Column& column) { return same_letters(column.name, name); });
+  return found != columns.end() ? &*found : nullptr;
+}
+
+[[nodiscard]] inline bool is_view(Database& database, const std::string& table) {
+  return !ask<int>(database,
+                   "SELECT 1 FROM information_schema.tables"
+                   " WHERE table_schema = DATABASE() AND table_name = ? AND table_type = 'VIEW'",
+                   {table})
+              .empty();
+}
+
+/// One column of a foreign key. It acts if a change to the parent can change the child.
+struct ForeignKey {
+  std::string parent_database;
+  std::string parent_table;
+  std::string parent_column;
+  bool acts_on_delete = false;
+  bool acts_on_update = false;
+};
+CACHEWRIGHT_FIELDS(ForeignKey, parent_database, parent_table, parent_column, acts_on_delete,
+                   acts_on_update)
+
+/// MariaDB hides the actions from a user who may only SELECT; such a key is taken to act.
+[[nodiscard]] inline std::vector<ForeignKey> foreign_keys_of(Database& database,
+                                                             const std::string& table,
+                                                             const std::string& schema) {
+  return ask<ForeignKey>(
+      database,
+      "SELECT k.referenced_table_schema AS parent_database, k.referenced_table_name AS "
+      "parent_table,"
+      " k.referenced_column_name AS parent_column,"
+      " COALESCE(r.delete_rule, '') NOT IN ('RESTRICT', 'NO ACTION') AS acts_on_delete,"
+      " COALESCE(r.update_rule, '') NOT IN ('RESTRICT', 'NO ACTION') AS acts_on_update"
+      " FROM information_schema.key_column_usage k LEFT JOIN (SELECT * FROM"
+      " information_schema.referential_constraints WHERE constraint_schema = ? AND table_name = ?) "
+      "r"
+      " ON r.constraint_name = k.constraint_name"
+      " WHERE k.table_schema = ? AND k.table_name = ? AND k.referenced_table_name IS NOT NULL",
+      {schema, table, schema, table});
 }
 
 /// The columns, in lower case, of each unique index. One on a prefix is listed with a blank name.

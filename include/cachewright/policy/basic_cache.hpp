@@ -62,13 +62,22 @@ class BasicCache {
   /// Does so for every entry that carries `tag`, in constant time.
   template <std::same_as<Tag> T>
   void invalidate(const T& tag) {
-    detail::check_key_size(tag.name, "a tag");
-    drop({.tags = {tag.name}});
+    invalidate_many(std::vector{tag});
   }
 
   template <RangeOf<Key> Keys = std::initializer_list<Key>>
   void invalidate_many(const Keys& keys) {
     drop({to_vector(keys)});
+  }
+
+  template <std::same_as<std::vector<Tag>> Tags>
+  void invalidate_many(const Tags& tags) {
+    detail::Targets<Key> targets;
+    for (const Tag& tag : tags) {
+      detail::check_key_size(tag.name, "a tag");
+      targets.tags.push_back(tag.name);
+    }
+    drop(std::move(targets));
   }
 
   /// Invalidates every entry, in constant time.

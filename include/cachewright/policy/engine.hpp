@@ -46,11 +46,11 @@ class Engine final : public TierListener {
       : options{validated(std::move(its_options))},
         source{std::move(its_source)},
         local{options},
-        remote{options.remote ? std::make_unique<RemoteLink>(options.remote, options.on_error)
+        remote{options.remote ? std::make_unique<RemoteLink>(options.remote, options.on_event)
                               : nullptr},
         refresher{local.clock(), options.refresh_ahead,
                   [this, reload](const std::vector<Key>& keys) { reload(*this, keys); },
-                  options.on_error} {
+                  options.on_event} {
     require(source || options.refresh_ahead == Duration{0},
             "refresh_ahead needs a cache that owns its loader");
     if (!remote) return;
@@ -79,8 +79,7 @@ class Engine final : public TierListener {
   /// The tag that all spellings of a key share, where the store calls different keys equal.
   [[nodiscard]] std::optional<std::string> identity_tag(const Key& key) const {
     std::optional<std::string> identity = source ? source->identity(key) : std::nullopt;
-    if (identity) identity->insert(0, 1, '\0');
-    return identity;
+    return identity ? std::optional{spelling_tag(*identity)} : std::nullopt;
   }
 
   [[nodiscard]] std::vector<std::string> tags_of(const Key& key) const {
@@ -168,7 +167,7 @@ class Engine final : public TierListener {
         }
       }
     } catch (...) {
-      report_current_error(options.on_error);
+      report_current_error(options.on_event);
       local.clear(0);
     }
     remote->announce_news();

@@ -61,7 +61,7 @@ class Flusher {
     try {
       drain(options_.shutdown_timeout);
     } catch (...) {
-      report_current_error(engine_->options.on_error);
+      report_current_error(engine_->options.on_event);
     }
     is_stopping_ = true;
     job_.cancel();
@@ -136,7 +136,7 @@ class Flusher {
     try {
       claim(false);
     } catch (...) {
-      report_current_error(engine_->options.on_error);
+      report_current_error(engine_->options.on_event);
     }
     return is_ousted_ ? end_of_time : after(precise_now(), claim_period);
   }
@@ -152,7 +152,7 @@ class Flusher {
       const Duration delay = log_.pending() > 0 ? std::max(options_.max_delay, Duration{1}) : never;
       return after(clock().exact_now(), delay);
     } catch (...) {
-      report_current_error(engine_->options.on_error);
+      report_current_error(engine_->options.on_event);
       is_backing_off_ = true;
       return after(clock().exact_now(),
                    std::exchange(backoff_, std::min(backoff_ * 2, longest_backoff)));
@@ -205,7 +205,7 @@ class Flusher {
     try {
       if (options_.on_dead_letter) options_.on_dead_letter(letter);
     } catch (...) {
-      report_current_error(engine_->options.on_error);
+      report_current_error(engine_->options.on_event);
     }
   }
 

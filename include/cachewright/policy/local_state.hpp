@@ -45,7 +45,7 @@ class LocalState {
 
   explicit LocalState(const Options<Key, Value>& options)
       : values_{{options.capacity, options.ttl, options.ttl_for, options.weigher,
-                 options.on_removal, options.on_error, options.clock}},
+                 options.on_removal, options.on_event, options.clock}},
         absences_{{.capacity = absent_capacity(options), .clock = options.clock}},
         trusted_until_{options.remote ? 0 : end_of_time},
         grace_{options.stale_if_error},

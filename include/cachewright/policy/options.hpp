@@ -67,8 +67,8 @@ struct Options {
 
   /// Hears of values that leave the in-process tier.
   RemovalListener<Key, Value> on_removal{};
-  /// Hears of failures that reach no caller, such as a read that went round a dead shared tier.
-  ErrorHandler on_error{};
+  /// For logging and tracing: hears of loads, writes, and failures that reach no caller.
+  EventHook on_event{};
   /// Null means the system's monotonic clock. The shared tier always runs in real time.
   ManualClock* clock = nullptr;
 };

@@ -76,7 +76,7 @@ class Read {
     } catch (...) {
       abandon(select(misses, Role::leader));
       if (!serve_stale(misses)) throw;
-      report_current_error(engine_.options.on_error);
+      report_current_error(engine_.options.on_event);
     }
   }
 

@@ -19,11 +19,11 @@ class Refresher {
  public:
   using Reload = std::function<void(const std::vector<Key>&)>;
 
-  Refresher(const Clock& clock, Duration window, Reload reload, ErrorHandler on_error)
+  Refresher(const Clock& clock, Duration window, Reload reload, EventHook on_event)
       : clock_{clock},
         window_{window},
         reload_{std::move(reload)},
-        on_error_{std::move(on_error)} {}
+        on_event_{std::move(on_event)} {}
 
   void request(const Key& key) {
     const std::lock_guard lock{mutex_};
@@ -50,7 +50,7 @@ class Refresher {
     try {
       reload_(take_wanted());
     } catch (...) {
-      if (!is_stopped_) report_current_error(on_error_);
+      if (!is_stopped_) report_current_error(on_event_);
       rest = window_ / 4;
     }
     resting_until_ = after(clock_.exact_now(), rest);
@@ -68,7 +68,7 @@ class Refresher {
   const Clock clock_;
   const Duration window_;
   const Reload reload_;
-  const ErrorHandler on_error_;
+  const EventHook on_event_;
   Instant resting_until_ = 0;  // The job's own.
   std::atomic<bool> is_stopped_{false};
   std::mutex mutex_;

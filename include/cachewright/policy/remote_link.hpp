@@ -55,8 +55,8 @@ class RemoteLink {
     std::list<Hold>::iterator hold_;
   };
 
-  RemoteLink(std::shared_ptr<SharedTier> tier, ErrorHandler on_error)
-      : tier_{std::move(tier)}, on_error_{std::move(on_error)} {
+  RemoteLink(std::shared_ptr<SharedTier> tier, EventHook on_event)
+      : tier_{std::move(tier)}, on_event_{std::move(on_event)} {
     renewer_.run_by(after(precise_now(), renewal_period));
   }
 
@@ -78,7 +78,7 @@ class RemoteLink {
       call(use);
       return true;
     } catch (...) {
-      report_current_error(on_error_);
+      report_current_error(on_event_);
       return false;
     }
   }
@@ -128,7 +128,7 @@ class RemoteLink {
   }
 
   const std::shared_ptr<SharedTier> tier_;
-  const ErrorHandler on_error_;
+  const EventHook on_event_;
   // A heartbeat closes it, so a caller seldom has to be the probe.
   Breaker breaker_{"the shared tier", Clock{nullptr}, 1, Duration{30'000}};
   std::atomic<std::uint64_t> errors_{0};

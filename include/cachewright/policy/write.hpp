@@ -113,7 +113,7 @@ class Write final : public UnitOfWork::Part {
     try {
       targets = with_other_spellings(*engine_, targets);
     } catch (const Unavailable&) {
-      report_current_error(engine_->options.on_error);
+      report_current_error(engine_->options.on_event);
       targets.everything = true;
     }
     TierTargets named = name(targets);
@@ -145,7 +145,7 @@ class Write final : public UnitOfWork::Part {
     } catch (const std::exception& error) {
       postpone(hold);
       if (!engine_->options.write_without_remote) throw WriteError{Outcome::applied, error.what()};
-      return report_current_error(engine_->options.on_error);
+      return report_current_error(engine_->options.on_event);
     }
     if (hold > Duration{0}) {
       postpone(hold);
@@ -203,7 +203,7 @@ class Write final : public UnitOfWork::Part {
         entry.key = named_.keys.front();
         EngineType::describe(*written_, entry);
       } catch (...) {  // The row is written; it only goes uncached.
-        report_current_error(engine_->options.on_error);
+        report_current_error(engine_->options.on_event);
         written_.reset();
       }
     }

@@ -14,12 +14,13 @@ struct Address {
     Url url{text, "Redis"};
     std::optional<std::string> number = url.take("db");
     if (url.scheme == "redis") {
-      if (url.host.empty()) url.refuse("it has no host");
-      host = url.host;
-      port = url.port.value_or(port);
+      if (url.endpoints.size() != 1) url.refuse("it has no host");
+      host = url.endpoints[0].host;
+      port = url.endpoints[0].or_port(port).port;
       if (!url.path.empty()) number = url.path;
     } else if (url.scheme == "redis+unix" || url.scheme == "unix") {
-      if (!url.host.empty() || url.path.empty()) url.refuse("write a socket as redis+unix:///path");
+      if (!url.endpoints.empty() || url.path.empty())
+        url.refuse("write a socket as redis+unix:///path");
       socket = '/' + url.path;
     } else {
       url.refuse("the scheme must be redis:// or redis+unix://");

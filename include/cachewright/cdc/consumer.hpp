@@ -1,0 +1,189 @@
+#pragma once
+
+#include <mutex>
+#include <stop_token>
+#include <thread>
+
+#include "cachewright/cdc/commit_watch.hpp"
+#include "cachewright/cdc/messages/decoder.hpp"
+#include "cachewright/cdc/router.hpp"
+#include "cachewright/cdc/targets.hpp"
+#include "cachewright/mysql/client.hpp"
+
+namespace cachewright {
+
+/// Invalidates caches as their tables change, whoever changes them. Only `stats` is thread-safe.
+class Cdc {
+ public:
+  /// `database` is the primary: it defines the tables, and knows when a commit is visible.
+  /// `on_event` hears of each clearing and each failure.
+  ///
+  /// Throws `InvalidArgument`, saying what to grant, if the user lacks a privilege.
+  explicit Cdc(MySql database, EventHook on_event = {})
+      : handle_{std::move(database)}, on_event_{std::move(on_event)} {
+    detail::require(!database_.address().database.empty(), "the MySQL URL names no database");
+    static_cast<void>(detail::cdc::CommitWatch{database_}.are_visible());
+  }
+
+  /// Adds a rule for a cache, which must outlive this, or for a bare shared tier such as
+  /// `redis.tier("users")`. Throws `InvalidArgument` if the rule does not fit its table.
+  template <class Cache>
+    requires requires(Cache&& cache, const CdcRule& rule) { detail::cdc::target_for(cache, rule); }
+  void follow(Cache&& cache, const CdcRule& rule) {
+    detail::cdc::Target target = detail::cdc::target_for(cache, rule);
+    detail::require(!rule.reload || target.reload, "reload needs a cache that owns its loader");
+    if (!rule.reload) target.reload = nullptr;
+    router_.add(rule);
+    targets_.push_back(std::move(target));
+  }
+
+  /// Applies the source's changes until it ends or `stop` is requested. Failures are reported and
+  /// retried, and the source is told of nothing that has not been applied.
+  void run(detail::cdc::ChangeSource& source, const std::stop_token& stop = {}) {
+    using Flow = detail::cdc::ChangeSource::Flow;
+    for (Flow flow = Flow::idle; flow != Flow::ended && !stop.stop_requested();) {
+      flow = Flow::idle;
+      const bool is_read = attempt([&] { flow = gather(source); });
+      while (!attempt([&] { apply(stop); })) {
+        if (stop.stop_requested()) return;
+      }
+      if (is_read && flow != Flow::delivered) router_.latest_change.reset();
+      attempt([&] { source.acknowledge(false); });
+    }
+    attempt([&] { source.acknowledge(true); });
+  }
+
+  /// Applies messages from a queue of your own. Acknowledge them once this returns; if it throws,
+  /// call it again. A message that cannot be read clears the caches.
+  void consume(MessageFormat format, std::span<const std::string_view> messages) {
+    detail::cdc::MessageDecoder decoder{format};
+    for (const std::string_view& message : messages) {
+      decoder.decode(message, router_, [&] {
+        return "message " + std::to_string(&message - messages.data() + 1) + " of the batch";
+      });
+    }
+    apply({});
+    router_.latest_change.reset();
+    publish();
+  }
+
+  void consume(MessageFormat format, std::string_view message) { consume(format, {&message, 1}); }
+
+  [[nodiscard]] CdcStats stats() const {
+    const std::lock_guard lock{mutex_};
+    return published_;
+  }
+
+ private:
+  static constexpr std::size_t batch_size = 16'384;
+  static constexpr Duration retry_pause{200};
+  static constexpr Duration usual_commit{3};
+  static constexpr Duration longest_commit{30'000};
+
+  template <class Step>
+  bool attempt(Step step) {
+    try {
+      step();
+      publish();
+      return true;
+    } catch (const Error&) {
+      note_error();
+      std::this_thread::sleep_for(retry_pause);
+      return false;
+    }
+  }
+
+  void note_error() {
+    ++stats_.errors;
+    detail::report_current_error(on_event_);
+    publish();
+  }
+
+  void publish() {
+    const auto now = std::chrono::floor<Duration>(detail::cdc::WallClock::now().time_since_epoch());
+    const Duration latest{router_.latest_change.value_or(now.count())};
+    stats_.lag = now - std::clamp(latest, Duration{0}, now);
+    const std::lock_guard lock{mutex_};
+    published_ = stats_;
+  }
+
+  /// Waits for one change, and then takes only what is already there.
+  detail::cdc::ChangeSource::Flow gather(detail::cdc::ChangeSource& source) {
+    using Flow = detail::cdc::ChangeSource::Flow;
+    Flow flow = source.poll(router_, Duration{100});
+    const Instant until = detail::after(detail::coarse_now(), Duration{50});
+    while (flow == Flow::delivered && router_.load() < batch_size && detail::coarse_now() < until) {
+      flow = source.poll(router_, Duration{0});
+      if (flow == Flow::idle) return Flow::delivered;
+    }
+    return flow;
+  }
+
+  void apply(const std::stop_token& stop) {
+    if (router_.load() == 0) return;
+    detail::cdc::CommitWatch commits{database_};
+    if (!await(commits, usual_commit, stop)) {
+      invalidate();  // Most of the batch is visible, and should not wait for the rest.
+      if (!await(commits, longest_commit, stop) && stop.stop_requested()) {
+        throw Unavailable{"stopped before a commit was visible; the changes will be read again"};
+      }
+      ++stats_.repeats;
+    }
+    invalidate();
+    for (std::size_t rule = 0; rule < targets_.size(); ++rule) {
+      finish(targets_[rule], std::exchange(router_.pending[rule], {}));
+    }
+    router_.last_warning.clear();
+  }
+
+  bool await(detail::cdc::CommitWatch& commits, Duration limit, const std::stop_token& stop) {
+    const detail::Deadline deadline = detail::deadline_in(limit);
+    try {
+      for (std::chrono::microseconds pause{50}; !commits.are_visible();
+           pause = std::min<std::chrono::microseconds>(pause * 2, limit / 3000 + Duration{1})) {
+        if (detail::has_passed(deadline) || stop.stop_requested()) return false;
+        std::this_thread::sleep_for(pause);
+      }
+      return true;
+    } catch (const Error&) {  // Time has to stand in for the answer.
+      note_error();
+      std::this_thread::sleep_for(std::min(limit, retry_pause));
+      return false;
+    }
+  }
+
+  void invalidate() {
+    for (std::size_t rule = 0; rule < targets_.size(); ++rule) {
+      TierTargets& targets = router_.pending[rule];
+      for (auto* names : {&targets.keys, &targets.tags}) {
+        std::ranges::sort(*names);
+        names->erase(std::unique(names->begin(), names->end()), names->end());
+      }
+      while (!targets.empty() && !targets_[rule].invalidate(targets)) {
+        router_.clear(rule, "a key does not fit the cache's key type");
+      }
+    }
+  }
+
+  void finish(const detail::cdc::Target& target, const TierTargets& applied) {
+    stats_.keys += applied.keys.size();
+    stats_.tags += applied.tags.size();
+    stats_.clears += applied.everything ? 1 : 0;
+    try {
+      if (target.reload) target.reload(applied);
+    } catch (...) {  // The keys are invalid, so the next reader loads them.
+      note_error();
+    }
+  }
+
+  const MySql handle_;
+  detail::mysql::Database& database_ = detail::mysql::database_of(handle_);
+  const EventHook on_event_;
+  CdcStats stats_;
+  detail::cdc::Router router_{database_, stats_, on_event_};
+  std::vector<detail::cdc::Target> targets_;  // One for each rule.
+  mutable std::mutex mutex_;
+  CdcStats published_;  // Guarded by `mutex_`.
+};
+
+}  // namespace cachewright

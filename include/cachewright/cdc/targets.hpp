@@ -1,0 +1,81 @@
+#pragma once
+
+// Applies a batch of invalidations to a cache, or to a bare shared tier.
+
+#include <functional>
+#include <thread>
+
+#include "cachewright/cdc/rule.hpp"
+#include "cachewright/policy/read_through.hpp"
+
+namespace cachewright::detail::cdc {
+
+struct Target {
+  /// Returns false, having done nothing, if a key is not one of the cache's type.
+  std::function<bool(const TierTargets&)> invalidate;
+  std::function<void(const TierTargets&)> reload{};
+};
+
+template <Nameable Key>
+[[nodiscard]] std::optional<std::vector<Key>> parse_keys(const std::vector<std::string>& texts) {
+  std::vector<Key> keys;
+  keys.reserve(texts.size());
+  for (const std::string& text : texts) {
+    std::optional<Key> key = parse_key<Key>(text);
+    if (!key) return std::nullopt;
+    keys.push_back(std::move(*key));
+  }
+  return keys;
+}
+
+template <Nameable Key, class Value, class Eviction>
+[[nodiscard]] Target target_for(BasicCache<Key, Value, Eviction>& cache, const CdcRule& rule) {
+  require(rule.double_delete_delay == Duration{0}, "set double_delete_delay on the cache itself");
+  if constexpr (std::default_initializable<Key>) {
+    require(rule.key.empty() ||
+                std::cmp_equal(std::ranges::count(key_text(Key{}), ':') + 1, rule.key.size()),
+            "the rule's key columns and the parts of the cache's key differ in number");
+  }
+  return {[&cache](const TierTargets& targets) {
+    const auto keys = parse_keys<Key>(targets.keys);
+    if (!keys) return false;
+    std::vector<Tag> tags;
+    tags.reserve(targets.tags.size());
+    for (const std::string& name : targets.tags) tags.push_back({name});
+    if (targets.everything) cache.clear();
+    if (!keys->empty()) cache.invalidate_many(*keys);
+    if (!tags.empty()) cache.invalidate_many(tags);
+    return true;
+  }};
+}
+
+template <Nameable Key, class Value, class Eviction>
+[[nodiscard]] Target target_for(ReadThrough<Key, Value, Eviction>& cache, const CdcRule& rule) {
+  Target target = target_for(static_cast<BasicCache<Key, Value, Eviction>&>(cache), rule);
+  target.reload = [&cache](const TierTargets& targets) {
+    if (const auto keys = parse_keys<Key>(targets.keys)) static_cast<void>(cache.get_many(*keys));
+  };
+  return target;
+}
+
+[[nodiscard]] inline Target target_for(const std::shared_ptr<SharedTier>& tier,
+                                       const CdcRule& rule) {
+  require(tier != nullptr, "the shared tier is a null pointer");
+  require(rule.double_delete_delay >= Duration{0} && rule.double_delete_delay <= Duration{60'000},
+          "double_delete_delay must be from 0 to a minute");
+  return {[tier, delay = rule.double_delete_delay](const TierTargets& targets) {
+    const TierWriter writer{random_token()};
+    if (delay == Duration{0}) {
+      tier->settle(targets, writer, nullptr);
+    } else if (!targets.everything) {
+      tier->fence(targets, writer, delay, false);  // It ends by itself, even if this process does.
+    } else {
+      tier->settle(targets, writer, nullptr);
+      std::this_thread::sleep_for(delay);
+      tier->settle(targets, writer, nullptr);
+    }
+    return true;
+  }};
+}
+
+}  // namespace cachewright::detail::cdc

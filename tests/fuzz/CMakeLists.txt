@@ -1,0 +1,7 @@
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  add_executable(fuzzer main.cpp)
+  target_include_directories(fuzzer PRIVATE ..)
+  target_compile_options(fuzzer PRIVATE -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer,address,undefined)
+  target_link_libraries(fuzzer PRIVATE cachewright::cdc)
+endif()
