@@ -4,6 +4,7 @@
 
 #include "cachewright/cdc.hpp"
 #include "cachewright/redis.hpp"
+#include "cachewright/tls.hpp"
 #include "commands.hpp"
 #include "message_formats.hpp"
 #include "printable.hpp"

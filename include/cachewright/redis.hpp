@@ -14,21 +14,27 @@
 namespace cachewright {
 
 struct RedisOptions {
-  /// The most connections for commands. Two more serve the listener for invalidations.
+  /// The most connections for commands to each primary; concurrent callers share them. Two more to
+  /// each serve the listener for invalidations.
   std::size_t connections = 16;
   /// For each of: connecting, waiting for a free connection, and a round trip.
   Duration timeout = std::chrono::seconds{1};
 };
 
-/// A client of one server, Redis 6.2 or later. Thread-safe; copies share their connections, which
+/// A client of Redis 6.2 or later, or Valkey. Thread-safe; copies share their connections, which
 /// last as long as any tier does.
 class Redis {
  public:
-  /// Connects to `redis://[[user]:password@]host[:port][/database]` or
-  /// `redis+unix://[[user]:password@]/path[?db=database]`.
+  /// Connects to one of these. With `rediss` for `redis`, the first three use TLS: that needs
+  /// `tls.hpp`, and takes the files `ca`, `cert` and `key` as parameters.
   ///
-  /// Throws `InvalidArgument` for a malformed URL or wrong credentials, and `Unavailable` if the
-  /// server cannot be reached. After that it reconnects by itself.
+  ///     redis://[[user]:password@]host[:port][/database]
+  ///     redis+cluster://[[user]:password@]host[:port][,host[:port]...]
+  ///     redis+sentinel://[[user]:password@]host[:port][,...]/name[/database][?sentinel_password=]
+  ///     redis+unix://[[user]:password@]/path[?db=database]
+  ///
+  /// Throws `InvalidArgument` for a malformed URL, wrong credentials or a certificate that does not
+  /// verify, and `Unavailable` if no primary can be reached. After that it reconnects by itself.
   explicit Redis(std::string_view url, RedisOptions options = {})
       : client_{detail::make_at_home<detail::redis::Client>(
             detail::redis::Address{url}, options.connections, options.timeout)} {}

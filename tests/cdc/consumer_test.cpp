@@ -144,7 +144,7 @@ TEST_F(Consumer, AgreesWithTheServersOwnBinlogTool) {
   std::mt19937 random{2};
   for (int round = 0; round < 8; ++round) {
     const auto from = cw::detail::cdc::binlog_end(cw::detail::mysql::database_of(db)).value();
-    for (int step = 0; step < 10; ++step) table.change_at_random(random);
+    for (int step = 0; step < 10; ++step) table.change_at_random(random, false);
     const Seen expected = keys_in_listing(
         run({find_program({"mariadb-binlog", "mysqlbinlog"}), "--no-defaults", "--verbose",
              "--base64-output=DECODE-ROWS", "--start-position=" + std::to_string(from.position),

@@ -43,6 +43,7 @@ class Recorder : public cw::SharedTier {
   }
   std::optional<std::string> claim(const cw::TierClaim&) override { return {}; }
   void release(const cw::TierClaim&) override {}
+void inspect(cw::TierEntry&) override {}
   std::shared_ptr<void> listen(cw::TierListener&, cw::Duration) override { return {}; }
 
   std::mutex mutex_;

@@ -183,7 +183,9 @@ TEST_F(Sharing, DamagedOrForeignBytesAreAMissAndAreReplaced) {
   for (const std::string& bytes : bad) {
     server.command({"SET", "cw:t:1", bytes});
     EXPECT_EQ(copy_of(there.get(1, cw::fresh)), "old");
-    EXPECT_EQ(server.command({"GET", "cw:t:1"}), good);
+    const int loads = store.loads;
+EXPECT_EQ(copy_of(there.get(1, cw::fresh)), "old");
+EXPECT_EQ(store.loads, loads) << "the entry is replaced";
   }
   server.command({"DEL", "cw:t:1"});
   server.command({"LPUSH", "cw:t:1", "a list"});

@@ -29,7 +29,8 @@ struct TierEntry {
   std::shared_ptr<const void> storage{};  ///< Keeps `bytes` alive.
   Duration ttl{};
   std::vector<std::string> tags{};
-  std::string note{};  ///< The tier's own, from one call to the next.
+  std::chrono::sys_time<Duration> stored_at{};  ///< Set by `read`, if the tier knows it.
+std::string note{};  ///< The tier's own, from one call to the next.
 };
 
 using TierEntries = std::span<TierEntry* const>;
@@ -55,6 +56,9 @@ class TierListener {
   /// Every write that was acknowledged before `moment`, on `std::chrono::steady_clock`, has been
   /// reported.
   virtual void on_heartbeat(Instant moment) noexcept = 0;
+
+/// Why the heartbeats have stopped.
+virtual void on_failure(const char* cause) noexcept = 0;
 
  protected:
   ~TierListener() = default;
@@ -122,6 +126,9 @@ class SharedTier {
   /// If `written` is given, it is the one target key's new value. It is stored as by `fill`, but
   /// only if the fence stood throughout and no other write or clearing overlapped it.
   virtual void settle(const TierTargets& targets, const TierWriter& writer, TierEntry* written) = 0;
+
+  /// As `read` with the TTL, but also sets `loading` or `writing`, and changes nothing.
+  virtual void inspect(TierEntry& entry) = 0;
 
   /// Starts a new filter, to which `fence` and `settle` add their keys from now on, as they do to
   /// the one in use. Returns how long the fences set so far may last.

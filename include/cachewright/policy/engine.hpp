@@ -173,6 +173,10 @@ class Engine final : public TierListener {
     remote->announce_news();
   }
 
+  void on_failure(const char* cause) noexcept override {
+    report(options.on_event, {Event::Kind::warning, std::string{"invalidations cannot be heard: "} + cause});
+  }
+
   void on_filled() noexcept override { remote->announce_news(); }
 
   void on_heartbeat(Instant moment) noexcept override {

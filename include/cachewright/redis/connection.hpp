@@ -18,61 +18,96 @@
 
 namespace cachewright::detail::redis {
 
+/// Throws for an error reply: `InvalidArgument` if trying again cannot help.
+inline void check_reply(const redisReply& reply, const std::string& server) {
+  if (reply.type != REDIS_REPLY_ERROR) return;
+  const std::string message{text_of(reply)};
+  if (message.starts_with("NOAUTH")) throw InvalidArgument{server + ": it needs a password"};
+  const std::string lower = lowercase(message);
+  for (const char* refusal : {"noperm", "err unknown", "unsupported", "not supported", "not allowed",
+                              "support disabled", "the user executing the script", "acl failure"}) {
+    if (lower.find(refusal) != std::string::npos) {
+      throw InvalidArgument{(server + ": it refuses a command that the cache needs: ").append(message)};
+    }
+  }
+  throw Unavailable{server + ": " + message};
+}
+
 /// One authenticated, blocking connection. hiredis connects and parses; the socket is written
 /// here, because hiredis would raise SIGPIPE.
 class Connection {
  public:
-  Connection(const Address& address, Duration timeout) : name_{address.name()}, timeout_{timeout} {
-    const Duration::rep limit = std::min<Duration::rep>(timeout.count(), 1'000'000'000);
-    const timeval patience{limit / 1000, static_cast<suseconds_t>(limit % 1000 * 1000)};
+  Connection(const Address& address, Duration timeout) : Connection{address, address.seeds.front(), timeout} {}
+
+  Connection(const Address& address, const Endpoint& endpoint, Duration timeout)
+      : name_{name_of(endpoint)}, timeout_{timeout} {
+    const timeval patience = to_timeval(timeout);
     const Deadline deadline = deadline_in(timeout);
-    context_.reset(address.socket.empty()
-                       ? redisConnectWithTimeout(address.host.c_str(), address.port, patience)
-                       : redisConnectUnixWithTimeout(address.socket.c_str(), patience));
+    context_.reset(endpoint.port != 0 ? redisConnectWithTimeout(endpoint.host.c_str(), endpoint.port, patience)
+                                      : redisConnectUnixWithTimeout(endpoint.host.c_str(), patience));
     if (!context_) throw std::bad_alloc{};
     if (context_->err != 0 && has_passed(deadline)) fail<Timeout>("timed out connecting");
     if (context_->err != 0 || redisSetTimeout(context_.get(), patience) != REDIS_OK) {
       fail<Unavailable>(std::string{"cannot connect: "} + context_->errstr);
     }
     fcntl(socket(), F_SETFD, FD_CLOEXEC);
-    if (!address.password.empty() || !address.user.empty()) authenticate(address);
+    context_->reader->maxbuf = kept_buffer;
+    if (address.tls) start_tls(address, endpoint);
+    if (!address.credentials.password.empty() || !address.credentials.user.empty()) authenticate(address.credentials);
     if (address.database != 0) select(address.database);
   }
 
   [[nodiscard]] int socket() const noexcept { return context_->fd; }
-  [[nodiscard]] bool is_usable() const noexcept { return is_usable_; }
+  [[nodiscard]] bool is_usable() const noexcept { return is_usable_ && awaited_ == 0; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
 
   /// One reply for each command. Throws if any is an error.
   std::vector<Reply> run(const Pipeline& pipeline) {
-    std::vector<Reply> replies = exchange(pipeline);
-    for (const Reply& reply : replies) check(*reply);
+    request(pipeline.bytes(), pipeline.commands());
+    std::vector<Reply> replies(pipeline.commands());
+    for (Reply& reply : replies) reply = await_reply();
+    for (const Reply& reply : replies) check_reply(*reply, name_);
     return replies;
   }
 
-  void require_primary() {
-    if (info_field(*run(Pipeline{}.command({"INFO", "replication"})).front(), "role") != "master") {
-      fail<Unavailable>("it is a replica, and may be stale");
+  Reply run(std::initializer_list<std::string_view> words) {
+    return std::move(run(Pipeline{}.command(words)).front());
+  }
+
+  /// Sends commands, and starts the clock for their replies. Until all of those have been taken it
+  /// is not usable: a late one would answer the next caller.
+  void request(std::string_view bytes, std::size_t replies) {
+    deadline_ = deadline_in(timeout_);
+    awaited_ += replies;
+    if (!tls_) return send(bytes);
+    for (; !bytes.empty(); bytes.remove_prefix(std::min(bytes.size(), chunk))) {
+      send(through_tls([&] { return tls_->encrypt(bytes.substr(0, chunk)); }));
     }
   }
 
-  void send(const Pipeline& pipeline, Deadline deadline) {
-    for (std::string_view rest = pipeline.bytes(); !rest.empty();) {
-      const ssize_t sent = ::send(socket(), rest.data(), rest.size(), MSG_NOSIGNAL);
-      if (sent < 0 && errno != EINTR) fail_with_errno();
-      if (sent > 0) rest.remove_prefix(static_cast<std::size_t>(sent));
-      if (!rest.empty() && has_passed(deadline)) fail<Timeout>("timed out");
+  /// The next reply to `request`, which may be an error.
+  [[nodiscard]] Reply await_reply() {
+    for (bool is_first = true;; is_first = false) {
+      if (Reply reply = next_reply()) {
+        --awaited_;
+        return reply;
+      }
+      if (!is_first && has_passed(deadline_)) fail<Timeout>("timed out");
+      receive();
     }
   }
 
   /// Reads once from the socket, waiting up to the timeout.
   void receive() {
-    std::array<char, 32'768> buffer;
-    const ssize_t received = recv(socket(), buffer.data(), buffer.size(), 0);
-    if (received == 0) fail<Unavailable>("the server closed the connection");
-    if (received < 0 && errno != EINTR) fail_with_errno();
-    if (received > 0)
-      redisReaderFeed(context_->reader, buffer.data(), static_cast<std::size_t>(received));
+    std::array<char, chunk> buffer;
+    // hiredis moves all unread bytes up after each reply, so a long read suits only a long reply.
+    const std::size_t unread = context_->reader->len - context_->reader->pos;
+    const ssize_t size = recv(socket(), buffer.data(), unread < chunk / 4 ? chunk / 4 : chunk, 0);
+    if (size == 0) fail<Unavailable>("the server closed the connection");
+    if (size < 0) return fail_unless_interrupted();
+    std::string_view bytes{buffer.data(), static_cast<std::size_t>(size)};
+    if (tls_) bytes = through_tls([&] { return tls_->decrypt(bytes); });
+    redisReaderFeed(context_->reader, bytes.data(), bytes.size());
   }
 
   /// Null if no whole reply has been received.
@@ -84,22 +119,6 @@ class Connection {
     return Reply{static_cast<redisReply*>(reply)};
   }
 
-  void check(const redisReply& reply) {
-    if (reply.type != REDIS_REPLY_ERROR) return;
-    const std::string message{text_of(reply)};
-    if (message.starts_with("NOAUTH")) fail<InvalidArgument>("it needs a password");
-    if (message.starts_with("NOPERM") || message.starts_with("ERR unknown") ||
-        message.find("The user executing the script") != std::string::npos ||
-        message.find("ACL failure") != std::string::npos) {
-      fail<InvalidArgument>("it refuses a command that the cache needs: " + message);
-    }
-    // A new connection loads the scripts again, and may find the new primary.
-    if (message.starts_with("NOSCRIPT") || message.find("READONLY") != std::string::npos) {
-      fail<Unavailable>(message);
-    }
-    throw Unavailable{name_ + ": " + message};
-  }
-
   template <class Failure>
   [[noreturn]] void fail(const std::string& cause) {
     is_usable_ = false;
@@ -107,36 +126,64 @@ class Connection {
   }
 
  private:
+  static constexpr std::size_t chunk = 65'536;
+  static constexpr std::size_t kept_buffer = std::size_t{4} << 20;
+
   struct FreeContext {
     void operator()(redisContext* context) const noexcept { redisFree(context); }
   };
 
-  std::vector<Reply> exchange(const Pipeline& pipeline) {
-    const Deadline deadline = deadline_in(timeout_);
-    std::vector<Reply> replies;
-    replies.reserve(pipeline.commands());
-    is_usable_ = false;  // Until every reply is in; a late one would answer the next caller.
-    send(pipeline, deadline);
-    while (replies.size() < pipeline.commands()) {
-      receive();
-      while (Reply reply = next_reply()) replies.push_back(std::move(reply));
-      if (replies.size() < pipeline.commands() && has_passed(deadline)) fail<Timeout>("timed out");
+  void send(std::string_view rest) {
+    while (!rest.empty()) {
+      const ssize_t sent = ::send(socket(), rest.data(), rest.size(), MSG_NOSIGNAL);
+      if (sent < 0) fail_unless_interrupted();
+      if (sent > 0) rest.remove_prefix(static_cast<std::size_t>(sent));
+      if (!rest.empty() && has_passed(deadline_)) fail<Timeout>("timed out");
     }
-    is_usable_ = true;
-    return replies;
   }
 
-  [[noreturn]] void fail_with_errno() {
+  void fail_unless_interrupted() {
     if (errno == EAGAIN) fail<Timeout>("timed out");
-    fail<Unavailable>(std::generic_category().message(errno));
+    if (errno != EINTR) fail<Unavailable>(std::generic_category().message(errno));
+  }
+
+  template <class Step>
+  std::invoke_result_t<Step> through_tls(Step step) {
+    try {
+      return step();
+    } catch (const InvalidArgument& error) {
+      fail<InvalidArgument>(error.what());
+    } catch (const Unavailable& error) {
+      fail<Unavailable>(std::string{"TLS: "} + error.what());
+    }
+  }
+
+  /// Clusters and Sentinels name servers by address, while a certificate may have the URL's name.
+  void start_tls(const Address& address, const Endpoint& endpoint) {
+    std::vector<std::string> hosts{endpoint.host};
+    if (std::ranges::find(address.seeds, endpoint) == address.seeds.end()) {
+      for (const Endpoint& seed : address.seeds) hosts.push_back(seed.host);
+    }
+    tls_ = address.tls->start(std::move(hosts));
+    deadline_ = deadline_in(timeout_);
+    for (;; receive()) {
+      send(through_tls([&] { return tls_->encrypt({}); }));
+      if (tls_->is_ready()) return;
+      if (has_passed(deadline_)) fail<Timeout>("timed out");
+    }
+  }
+
+  Reply exchange(const Pipeline& command) {
+    request(command.bytes(), 1);
+    return await_reply();
   }
 
   /// The server's own words are left out, since they may quote the password.
-  void authenticate(const Address& address) {
+  void authenticate(const Credentials& credentials) {
     Pipeline auth;
-    auth.begin(address.user.empty() ? 2 : 3).word("AUTH");
-    if (!address.user.empty()) auth.word(address.user);
-    const Reply reply = std::move(exchange(auth.word(address.password)).front());
+    auth.begin(credentials.user.empty() ? 2 : 3).word("AUTH");
+    if (!credentials.user.empty()) auth.word(credentials.user);
+    const Reply reply = exchange(auth.word(credentials.password));
     if (reply->type != REDIS_REPLY_ERROR) return;
     if (text_of(*reply).starts_with("ERR max number")) fail<Unavailable>("it has too many clients");
     fail<InvalidArgument>(text_of(*reply).starts_with("WRONGPASS")
@@ -146,17 +193,19 @@ class Connection {
 
   void select(std::uint16_t database) {
     const std::string number = std::to_string(database);
-    const Reply reply = std::move(exchange(Pipeline{}.command({"SELECT", number})).front());
-    if (reply->type == REDIS_REPLY_ERROR &&
-        text_of(*reply).find("DB index") != std::string_view::npos) {
+    const Reply reply = exchange(Pipeline{}.command({"SELECT", number}));
+    if (reply->type == REDIS_REPLY_ERROR && text_of(*reply).find("DB index") != std::string_view::npos) {
       fail<InvalidArgument>("it has no database " + number);
     }
-    check(*reply);
+    check_reply(*reply, name_);
   }
 
   std::string name_;
   Duration timeout_;
   std::unique_ptr<redisContext, FreeContext> context_;
+  std::unique_ptr<TlsSession> tls_;
+  Deadline deadline_{};
+  std::size_t awaited_ = 0;
   bool is_usable_ = true;
 };
 

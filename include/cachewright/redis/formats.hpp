@@ -10,6 +10,7 @@
 
 #include "cachewright/codec/key_text.hpp"
 #include "cachewright/codec/stable_hash.hpp"
+#include "cachewright/codec/text.hpp"
 #include "cachewright/codec/wire.hpp"
 #include "cachewright/core/random.hpp"
 #include "cachewright/core/shared_tier.hpp"
@@ -20,13 +21,12 @@ namespace cachewright::detail::redis {
 inline constexpr std::size_t header_size = 1 + 2 * token_size;
 inline constexpr std::size_t checksum_size = 8;
 
-/// A body: a checksum, a list of tags (each its token and then its name), a boolean that says
-/// whether there is a row, and the row's bytes.
+/// A body: a checksum, the time in milliseconds since 1970, a list of tags (each its token and then
+/// its name), a boolean that says whether there is a row, and the row's bytes.
 struct Body {
-  [[nodiscard]] static std::string checksum(std::string_view key, std::string_view head,
-                                            std::string_view row) {
+  [[nodiscard]] static std::array<char, checksum_size> checksum(std::string_view key, std::string_view head, std::string_view row) noexcept {
     std::uint64_t sum = stable_hash(row, stable_hash(head, stable_hash(key)));
-    std::string bytes(checksum_size, '\0');
+    std::array<char, checksum_size> bytes{};
     for (char& byte : bytes) byte = static_cast<char>(std::exchange(sum, sum >> 8));
     return bytes;
   }
@@ -34,10 +34,12 @@ struct Body {
   /// `stamps` is the tags as `write_bytes` wrote them. Returns all that comes before the row.
   [[nodiscard]] static std::string head(const TierEntry& entry, std::string_view stamps) {
     std::string head;
-    write_head(head, Kind::list, entry.tags.size());
+    const auto now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
+write_head(head, Kind::natural, static_cast<std::uint64_t>(now.time_since_epoch().count()));
+write_head(head, Kind::list, entry.tags.size());
     head += stamps;
     write_head(head, Kind::boolean, entry.bytes ? 1 : 0);
-    return checksum(entry.key, head, entry.bytes.value_or("")) + head;
+    return head.insert(0, checksum(entry.key, head, entry.bytes.value_or("")).data(), checksum_size);
   }
 
   /// Nothing if the bytes are damaged, or belong to another key.
@@ -47,7 +49,9 @@ struct Body {
     WireReader in{content};
     Body body;
     std::uint64_t number = 0;
-    if (!in.head(Kind::list, number)) return std::nullopt;
+    if (!in.head(Kind::natural, number)) return std::nullopt;
+body.stored_at += Duration{static_cast<Duration::rep>(number)};
+if (!in.head(Kind::list, number)) return std::nullopt;
     for (std::string_view stamp; number > 0; --number) {
       if (!in.bytes(stamp) || stamp.size() < token_size) return std::nullopt;
       body.stamps.push_back(stamp);
@@ -55,12 +59,14 @@ struct Body {
     if (!in.head(Kind::boolean, number)) return std::nullopt;
     const std::size_t row_at = content.size() - in.remaining();
     const std::string_view row = content.substr(row_at);
-    if (!bytes.starts_with(checksum(key, content.substr(0, row_at), row))) return std::nullopt;
+    const auto sum = checksum(key, content.substr(0, row_at), row);
+if (!bytes.starts_with({sum.data(), sum.size()})) return std::nullopt;
     if (number != 0) body.row = row;
     return body;
   }
 
-  std::vector<std::string_view> stamps;
+  std::chrono::sys_time<Duration> stored_at{};
+std::vector<std::string_view> stamps;
   std::optional<std::string_view> row;
 };
 
@@ -78,8 +84,7 @@ struct Body {
 [[nodiscard]] inline TierTargets read_notice(std::string_view notice, std::string_view own_origin) {
   TierTargets targets;
   while (!notice.empty()) {
-    const std::string_view line = notice.substr(0, notice.find('\n'));
-    notice.remove_prefix(std::min(line.size() + 1, notice.size()));
+    const std::string_view line = take_until(notice, '\n');
     if (line.starts_with('o')) {
       if (line.substr(1) == own_origin) return {};
     } else if (line.starts_with('k')) {

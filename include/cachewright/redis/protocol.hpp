@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <initializer_list>
+#include <array>
+#include <charconv>
 #include <memory>
 #include <span>
 #include <string>
@@ -40,9 +42,11 @@ class Pipeline {
 
  private:
   Pipeline& head(char kind, std::size_t number) {
-    bytes_ += kind;
-    bytes_ += std::to_string(number);
-    bytes_ += "\r\n";
+    std::array<char, 24> line{kind};
+    char* end = std::to_chars(line.data() + 1, line.data() + 22, number).ptr;
+    *end++ = '\r';
+    *end++ = '\n';
+    bytes_.append(line.data(), static_cast<std::size_t>(end - line.data()));
     return *this;
   }
 

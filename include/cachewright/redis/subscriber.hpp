@@ -1,84 +1,46 @@
 #pragma once
 
-// Hears other processes' notices, on a connection and a thread of its own.
+// Hears other processes' notices from every primary, on connections and a thread of its own.
 //
-// Redis answers a connection in order. So when a PING is answered, every notice published before
-// it was sent has been delivered, and that is the heartbeat. After a reconnection some may be lost,
-// so listeners are emptied before their next heartbeat.
+// Redis answers a connection in order. So when all primaries have answered a PING, and are still all
+// the primaries, every notice published before it was sent has been delivered: that is the heartbeat.
+// After a reconnection some may be lost, so listeners are emptied before their next heartbeat.
 
-#include <fcntl.h>
-#include <poll.h>
-#include <unistd.h>
-
-#include <array>
 #include <atomic>
 #include <functional>
-#include <memory>
-#include <mutex>
-#include <optional>
+#include <list>
+#include <set>
 #include <thread>
 
 #include "cachewright/redis/audience.hpp"
-#include "cachewright/redis/connection.hpp"
+#include "cachewright/redis/doorbell.hpp"
 #include "cachewright/redis/formats.hpp"
+#include "cachewright/redis/router.hpp"
 
 namespace cachewright::detail::redis {
 
-/// Wakes a thread that is waiting on a socket.
-class Doorbell {
- public:
-  Doorbell() {
-    if (pipe(ends_.data()) != 0) throw Unavailable{"out of file descriptors"};
-    for (const int end : ends_) {
-      fcntl(end, F_SETFD, FD_CLOEXEC);
-      fcntl(end, F_SETFL, O_NONBLOCK);
-    }
-  }
-  Doorbell(const Doorbell&) = delete;
-  Doorbell& operator=(const Doorbell&) = delete;
-  ~Doorbell() {
-    for (const int end : ends_) close(end);
-  }
-
-  void ring() const noexcept { [[maybe_unused]] const auto written = write(ends_[1], "!", 1); }
-
-  /// Returns whether `socket`, which may be -1, has something to read.
-  [[nodiscard]] bool wait(int socket, Duration timeout) const noexcept {
-    std::array<pollfd, 2> watched{{{socket, POLLIN, 0}, {ends_[0], POLLIN, 0}}};
-    poll(watched.data(), watched.size(),
-         static_cast<int>(std::max<Duration::rep>(timeout.count(), 0)));
-    std::array<char, 64> rings{};
-    if (watched[1].revents != 0) {
-      [[maybe_unused]] const auto drained = read(ends_[0], rings.data(), rings.size());
-    }
-    return watched[0].revents != 0;
-  }
-
- private:
-  std::array<int, 2> ends_{};
-};
-
 class Subscriber {
  public:
-  /// `on_lost` runs whenever the server turns out to be gone, or no longer the primary.
-  Subscriber(Address address, Duration timeout, std::function<void()> on_lost)
-      : address_{std::move(address)}, timeout_{timeout}, on_lost_{std::move(on_lost)} {}
+  /// `on_new_primary` runs after a restart or a failover, and again until it does not throw.
+  Subscriber(Router& router, std::string origin, std::function<void()> on_new_primary)
+      : router_{router}, origin_{std::move(origin)}, on_new_primary_{std::move(on_new_primary)},
+        thread_{[this] { run(); }} {}
+
   Subscriber(const Subscriber&) = delete;
   Subscriber& operator=(const Subscriber&) = delete;
 
   ~Subscriber() {
     is_stopping_ = true;
     doorbell_.ring();
-    if (thread_.joinable()) thread_.join();
+    thread_.join();
   }
 
-  /// Throws if the server refuses; if it is only unreachable, the listener is subscribed later.
+  /// Throws if a server refuses; if it is only unreachable, the listener is subscribed later.
   [[nodiscard]] Audience::Seat add(TierListener& listener, std::string channel, Duration period) {
-    std::call_once(started_, [&] { thread_ = std::thread{[this] { run(); }}; });
     const auto seat = audience.join(listener, std::move(channel), period);
     doorbell_.ring();
     try {
-      audience.await_answer(seat, deadline_in(timeout_));
+      audience.await_answer(seat, deadline_in(router_.timeout));
     } catch (...) {
       audience.leave(seat);
       throw;
@@ -86,88 +48,169 @@ class Subscriber {
     return seat;
   }
 
-  /// Marks this client's own notices; its listeners get those directly.
-  const std::string origin = random_token();
   Audience audience;
 
  private:
   using Member = Audience::Member;
-
   static constexpr std::string_view flush_channel = "__redis__:invalidate";
   static constexpr Duration reconnect_pause{100};
 
+  struct Link {
+    Link(const Router& router, std::shared_ptr<Node> its_node)
+        : node{std::move(its_node)}, inquirer{router.address, node->endpoint, router.timeout},
+          listener{router.address, node->endpoint, router.timeout} {}
+
+    std::shared_ptr<Node> node;
+    /// A demoted primary keeps its clients and answers PING, and a subscriber may not ask its role.
+    PrimaryConnection inquirer;
+    Connection listener;
+    bool is_tracking = false;
+    bool owes_pong = false;
+    std::string known_nodes;
+  };
+
   void run() noexcept {
-    while (!is_stopping_) {
-      std::exception_ptr refusal;
+    for (std::string last_complaint; !is_stopping_; links_.clear()) {
       ++connection_number_;
       try {
-        Connection connection{address_, timeout_};
-        watch_flushes(connection);
-        serve(connection);
-      } catch (const InvalidArgument& error) {
-        refusal = std::make_exception_ptr(InvalidArgument{std::string{error.what()}});
-      } catch (...) {  // NOLINT(bugprone-empty-catch): the heartbeats stop, which is the report.
+        serve();
+        last_complaint.clear();
+      } catch (const std::exception& error) {
+        if (suspect_) std::exchange(suspect_, nullptr)->pool.close_all();
+        const bool is_new = std::exchange(last_complaint, error.what()) != error.what() || has_beaten_;
+        has_beaten_ = false;
+        links_.clear();
+        audience.for_each([&](Member& member) { complain(member, error, is_new); });
+        if (!is_stopping_) doorbell_.wait({}, reconnect_pause);
+        if (!is_stopping_) router_.refresh(true);
       }
-      on_lost_();
-      audience.for_each([&](Member& member) { audience.answer(member, refusal); });
-      if (!is_stopping_) static_cast<void>(doorbell_.wait(-1, reconnect_pause));
     }
+  }
+
+  void complain(Member& member, const std::exception& error, bool is_new) {
+    const bool is_refusal = dynamic_cast<const InvalidArgument*>(&error) != nullptr;
+    if (is_new) member.listener.on_failure(error.what());
+    audience.answer(member, is_refusal ? std::make_exception_ptr(InvalidArgument{error.what()}) : nullptr);
+  }
+
+  /// Returns when there is a primary that it does not listen to.
+  void serve() {
+    std::vector<pollfd> sockets;
+    for (const auto map = router_.map(); const auto& node : map->nodes) {
+      suspect_ = node;
+      sockets.push_back({links_.emplace_back(router_, node).listener.socket(), POLLIN, 0});
+    }
+    for (Instant last_ping = 0; !is_stopping_;) {
+      Duration period{1000};
+      const bool is_pinging = owes_pong() != links_.end() || ping_if_due(last_ping, period);
+      const Instant until = after(last_ping, is_pinging ? router_.timeout : period);
+      const Duration left = std::min(Duration{until - precise_now()}, Duration{1000});
+      sockets = doorbell_.wait(std::move(sockets), left);
+      auto socket = sockets.begin();
+      for (Link& link : links_) {
+        suspect_ = link.node;
+        if (socket++->revents != 0) {
+          hear(link);
+        } else if (link.owes_pong && left <= Duration{0}) {
+          link.listener.fail<Timeout>("timed out");
+        }
+      }
+      if (!is_pinging || owes_pong() != links_.end()) continue;
+      if (!hears_every_primary()) return;
+      beat(last_ping);
+    }
+  }
+
+  std::list<Link>::iterator owes_pong() { return std::ranges::find(links_, true, &Link::owes_pong); }
+
+  /// Subscribes new members on the way, and lowers `period` to the shortest that any wants.
+  bool ping_if_due(Instant& last_ping, Duration& period) {
+    std::vector<std::string> channels;
+    audience.for_each([&](Member& member) {
+      period = std::min(period, member.period);
+      if (std::exchange(member.requested_on, connection_number_) != connection_number_) channels.push_back(member.channel);
+    });
+    if (channels.empty() && precise_now() < after(last_ping, period)) return false;
+    last_ping = precise_now();
+    for (Link& link : links_) {
+      suspect_ = link.node;
+      if (!channels.empty() && !std::exchange(link.is_tracking, true)) watch_flushes(link.listener);
+      Pipeline pipeline;
+      for (const std::string& channel : channels) {
+        pipeline.command({"SUBSCRIBE", channel});
+        // A cluster passes every message to every node, so each node's scripts have their own channel.
+        if (router_.is_cluster()) pipeline.begin(2).word("SUBSCRIBE").word(channel, "{", link.inquirer.id().run());
+      }
+      link.listener.request(pipeline.command({"PING"}).bytes(), 0);
+      link.owes_pong = true;
+    }
+    return true;
   }
 
   /// Tracking a prefix that no key has reports nothing but FLUSHALL and FLUSHDB.
   static void watch_flushes(Connection& connection) {
-    const auto id =
-        std::to_string(connection.run(Pipeline{}.command({"CLIENT", "ID"})).front()->integer);
-    connection.run(
-        Pipeline{}
-            .command({"CLIENT", "TRACKING", "ON", "REDIRECT", id, "BCAST", "PREFIX", "cw-none:"})
-            .command({"SUBSCRIBE", flush_channel}));
+    const auto id = std::to_string(connection.run({"CLIENT", "ID"})->integer);
+    connection.run({"CLIENT", "TRACKING", "ON", "REDIRECT", id, "BCAST", "PREFIX", "cw-none:"});
+    connection.run({"SUBSCRIBE", flush_channel});
   }
 
-  void serve(Connection& connection) {
-    // A demoted primary keeps its clients and answers PING, and a subscriber may not ask its role.
-    Connection inquirer{address_, timeout_};
-    std::optional<Instant> awaited;  // When the PING that is on its way was sent.
-    Instant last_ping = 0;
-    while (!is_stopping_) {
-      Duration period{1000};
-      if (!awaited && ping_if_due(connection, last_ping, period)) awaited = last_ping;
-      const Instant until = awaited ? after(*awaited, timeout_) : after(last_ping, period);
-      const Duration left = std::min(Duration{until - precise_now()}, Duration{1000});
-      if (doorbell_.wait(connection.socket(), left)) {
-        connection.receive();
-      } else if (awaited && left <= Duration{0}) {
-        connection.fail<Timeout>("timed out");
-      }
-      while (const Reply reply = connection.next_reply()) {
-        connection.check(*reply);
-        const auto parts = elements_of(*reply);
-        if (parts.size() == 3 && text_of(*parts[0]) == "message") {
-          deliver(text_of(*parts[1]), text_of(*parts[2]));
-        } else if (awaited && !parts.empty() && text_of(*parts[0]) == "pong") {
-          inquirer.require_primary();
-          beat(*std::exchange(awaited, std::nullopt));
-        }
+  void hear(Link& link) {
+    link.listener.receive();
+    while (const Reply reply = link.listener.next_reply()) {
+      check_reply(*reply, link.listener.name());
+      const auto parts = elements_of(*reply);
+      if (parts.size() == 3 && text_of(*parts[0]) == "message") {
+        std::string_view channel = text_of(*parts[1]);
+        deliver(take_until(channel, '{'), text_of(*parts[2]));
+      } else if (text_of(*reply) == "PONG" || (!parts.empty() && text_of(*parts[0]) == "pong")) {
+        link.owes_pong = false;
       }
     }
   }
 
-  /// Subscribes new members on the way, and lowers `period` to the shortest that any wants.
-  bool ping_if_due(Connection& connection, Instant& last_ping, Duration& period) {
-    Pipeline pipeline;
-    audience.for_each([&](Member& member) {
-      period = std::min(period, member.period);
-      if (std::exchange(member.requested_on, connection_number_) != connection_number_) {
-        pipeline.command({"SUBSCRIBE", member.channel});
-      }
-    });
-    if (pipeline.commands() == 0 && precise_now() < after(last_ping, period)) return false;
-    last_ping = precise_now();
-    connection.send(pipeline.command({"PING"}), deadline_in(timeout_));
+  bool hears_every_primary() {
+    std::set<ServerId> ids;
+    const std::size_t turn = ++heartbeats_ % links_.size();
+    for (std::size_t index = 0; Link& link : links_) {
+      suspect_ = link.node;
+      link.inquirer.inquire();
+      link.node->note(link.inquirer.id());
+      ids.insert(link.inquirer.id());
+      if (router_.is_cluster() && !compare_views(link, index++ == turn)) return false;
+    }
+    suspect_.reset();
+    if (router_.address.mode == Address::Mode::sentinel) router_.refresh(true);
+    if (!has_link_to_each()) return false;
+    if (ids != ids_) {
+      on_new_primary_();
+      ids_ = std::move(ids);
+      // The replay's notices are this client's own, and a server may have been a replica meanwhile.
+      audience.for_each([](Member& member) { member.subscribed_on = 0; });
+    }
     return true;
   }
 
+  /// A node hands a slot only to one that it knows. The list is costly, so it is read when its
+  /// length changes, and otherwise from the nodes in turn.
+  bool compare_views(Link& link, bool is_its_turn) {
+    std::string count{info_field(*link.inquirer.run({"CLUSTER", "INFO"}), "cluster_known_nodes")};
+    if (count == link.known_nodes && !is_its_turn) return true;
+    Topology view{text_of(*link.inquirer.run({"CLUSTER", "NODES"})), link.node->endpoint};
+    const bool is_settled = view.is_settled;
+    link.known_nodes = router_.adopt_unless_older(std::move(view)) && is_settled ? count : "";
+    return has_link_to_each();
+  }
+
+  bool has_link_to_each() {
+    return std::ranges::all_of(router_.map()->nodes, [&](const std::shared_ptr<Node>& node) {
+      const auto link = std::ranges::find_if(links_, [&](const Link& each) { return each.node->endpoint == node->endpoint; });
+      if (link != links_.end()) link->node = node;
+      return link != links_.end();
+    });
+  }
+
   void beat(Instant sent) {
+    has_beaten_ = true;
     audience.for_each([&](Member& member) {
       if (member.requested_on != connection_number_) return;
       if (std::exchange(member.subscribed_on, connection_number_) != connection_number_) {
@@ -180,24 +223,30 @@ class Subscriber {
 
   void deliver(std::string_view channel, std::string_view notice) {
     if (channel == flush_channel) {
-      audience.for_each(
-          [](const Member& member) { member.listener.on_invalidated({.everything = true}); });
+      audience.for_each([](const Member& member) { member.listener.on_invalidated({.everything = true}); });
     } else if (notice.empty()) {
       audience.for_each([&](const Member& member) {
         if (member.channel == channel) member.listener.on_filled();
       });
-    } else if (const TierTargets targets = read_notice(notice, origin); !targets.empty()) {
+    } else if (const TierTargets targets = read_notice(notice, origin_); !targets.empty()) {
       audience.tell(channel, targets, nullptr);
     }
   }
 
-  const Address address_;
-  const Duration timeout_;
-  const std::function<void()> on_lost_;
+  Router& router_;
+  const std::string origin_;
+  const std::function<void()> on_new_primary_;
   Doorbell doorbell_;
   std::atomic<bool> is_stopping_{false};
-  unsigned connection_number_ = 0;  // The thread's own.
-  std::once_flag started_;
+
+  // The thread's own.
+  std::list<Link> links_;
+  std::shared_ptr<Node> suspect_;  // The one being spoken to, should that fail.
+  std::set<ServerId> ids_;
+  unsigned connection_number_ = 0;
+  std::size_t heartbeats_ = 0;
+  bool has_beaten_ = false;
+
   std::thread thread_;
 };
 

@@ -1,0 +1,167 @@
+#pragma once
+
+// The commands of the read path: a hit, a lease, and a fill.
+
+#include "cachewright/redis/keyspace.hpp"
+
+namespace cachewright::detail::redis {
+
+class Reads {
+ public:
+  explicit Reads(const Keyspace& keys) noexcept : keys_{keys} {}
+
+  /// See `SharedTier` for these three.
+  void read(TierEntries entries, bool with_ttl) const {
+    Batch batch;
+    keys_.in_parts(entries, [&](TierEntries part) {
+      const HashSlot slot = keys_.slot(keys_.entry_prefix, part.front()->key);
+      Pipeline& words = batch.add(slot, 2 + part.size()).word("MGET").word(keys_.generation_key(slot));
+      for (const TierEntry* entry : part) words.word(keys_.entry_prefix, entry->key);
+      for (const TierEntry* entry : with_ttl ? part : TierEntries{}) {
+        batch.add(slot, 2).word("PTTL").word(keys_.entry_prefix, entry->key);
+      }
+    });
+    keys_.router.run(batch);
+    std::vector<Stamp> tags;
+    auto next = batch.commands.begin();
+    keys_.in_parts(entries, [&](TierEntries part) {
+      take_values(part, *next++, tags);
+      for (TierEntry* entry : part) entry->ttl = Duration{with_ttl ? (next++)->reply->integer : 0};
+    });
+    if (!tags.empty()) check_tags(tags);
+  }
+
+  void lease(TierEntries entries, const std::string& token, Duration duration, bool refresh) const {
+    using Wanted = std::pair<TierEntry*, std::string>;  // With the start of the value that was read.
+    std::vector<Wanted> wanted;
+    for (TierEntry* entry : entries) wanted.emplace_back(entry, std::exchange(entry->note, {}));
+    stamp_tags(entries, token);
+    std::erase_if(wanted, [](const Wanted& each) { return each.first->state == State::writing; });
+    if (wanted.empty()) return;
+    Batch batch;
+    keys_.in_parts(std::span{wanted}, [&](std::span<Wanted> part) {
+      Pipeline& words = keys_.call(batch, Script::lease, token, 2 + part.size(), keys_.entry_prefix, part,
+                                   [](const Wanted& each) -> auto& { return each.first->key; });
+      words.word(milliseconds(duration)).word(flag(refresh));
+      for (const Wanted& each : part) words.word(each.second);
+    });
+    keys_.router.run(batch);
+    const std::string answers = letters_of(batch.commands, wanted.size());
+    for (std::size_t at = 0; at < wanted.size(); ++at) wanted[at].first->state = state_of(answers[at]);
+  }
+
+  /// Sends what `batch` already holds in the same round trip.
+  void fill(TierEntries entries, const std::string& token, Batch& batch) const {
+    const std::size_t earlier = batch.commands.size();
+    keys_.in_parts(entries, [&](TierEntries part) {
+      Pipeline& words = keys_.call(batch, Script::fill, token, 1 + 2 * part.size(), keys_.entry_prefix, part, &TierEntry::key);
+      words.word(keys_.channel);
+      for (const TierEntry* entry : part) {
+        words.word(milliseconds(entry->ttl)).word(Body::head(*entry, entry->note), entry->bytes.value_or(""));
+      }
+    });
+    keys_.router.run(batch);
+    const std::string answers = letters_of(std::span{batch.commands}.subspan(earlier), entries.size());
+    for (std::size_t at = 0; at < entries.size(); ++at) {
+      entries[at]->state = answers[at] == 'y' ? State::present : State::missing;
+    }
+  }
+
+ private:
+  using State = TierEntry::State;
+
+  /// A tag's token and name, as an entry recorded them.
+  struct Stamp {
+    TierEntry* entry;
+    std::string_view token;
+    std::string key;
+  };
+
+  static State state_of(char answer) noexcept {
+    if (answer == 'y') return State::leased;
+    if (answer == 'l') return State::loading;
+    if (answer == 'a') return State::absent;
+    return answer == 'm' ? State::missing : State::writing;
+  }
+
+  /// An element of an array, or nothing where Redis said TRYAGAIN.
+  static std::string_view element(const redisReply& reply, std::size_t at) noexcept {
+    return at < reply.elements ? text_of(*reply.element[at]) : std::string_view{};
+  }
+
+  /// Empty unless it was made on this very server: see `ServerId`.
+  static std::string_view token_in(std::string_view stored, const ServerId& server) noexcept {
+    const bool is_ours = stored.size() == 2 * token_size && stored.starts_with(server.text());
+    return is_ours ? stored.substr(token_size) : std::string_view{};
+  }
+
+  void take_values(TierEntries entries, Batch::Command& command, std::vector<Stamp>& tags) const {
+    const std::shared_ptr<const redisReply> values = std::move(command.reply);
+    const std::string_view generation = token_in(element(*values, 0), command.server);
+    for (std::size_t at = 0; at < entries.size(); ++at) {
+      TierEntry& entry = *entries[at];
+      const std::string_view value = element(*values, 1 + at);
+      entry.state = State::missing;
+      entry.storage = values;
+      entry.note = value.substr(0, header_size + checksum_size);
+      entry.tags.clear();
+      if (value.size() < header_size || value[0] != 'V' || value.substr(1, token_size) != generation) continue;
+      const std::optional<Body> body = Body::parse(entry.key, value.substr(header_size));
+      if (!body) continue;
+      entry.state = State::present;
+      entry.bytes = body->row;
+      entry.stored_at = body->stored_at;
+      for (const std::string_view stamp : body->stamps) {
+        entry.tags.emplace_back(stamp.substr(token_size));
+        tags.push_back({&entry, stamp.substr(0, token_size), keys_.tag_key(entry.tags.back())});
+      }
+    }
+  }
+
+  void check_tags(std::span<const Stamp> tags) const {
+    Batch batch;
+    keys_.in_parts(tags, [&](std::span<const Stamp> part) {
+      Pipeline& words = batch.add(keys_.slot(part.front().key), 1 + part.size()).word("MGET");
+      for (const Stamp& tag : part) words.word(tag.key);
+    });
+    keys_.router.run(batch);
+    auto next = batch.commands.begin();
+    keys_.in_parts(tags, [&](std::span<const Stamp> part) {
+      for (std::size_t at = 0; at < part.size(); ++at) {
+        const std::string_view stored = element(*next->reply, at);
+        if (!stored.starts_with('T') || token_in(stored.substr(1), next->server) != part[at].token) {
+          part[at].entry->state = State::missing;
+        }
+      }
+      ++next;
+    });
+  }
+
+  /// Notes in each entry its tags' tokens, or sets it to `writing`.
+  void stamp_tags(TierEntries entries, const std::string& token) const {
+    std::vector<std::string> tags;
+    for (TierEntry* entry : entries) {
+      entry->state = State::missing;
+      for (const std::string& tag : entry->tags) tags.push_back(keys_.tag_key(tag));
+    }
+    if (tags.empty()) return;
+    Batch batch;
+    keys_.in_parts(std::span{tags}, [&](std::span<std::string> part) {
+      keys_.call(batch, Script::stamp_tags, token, 1, "", part).word(milliseconds(entries.front()->ttl));
+    });
+    keys_.router.run(batch);
+    const std::string stamps = letters_of(batch.commands, tags.size() * token_size);
+    std::size_t at = 0;
+    for (TierEntry* entry : entries) {
+      for (const std::string& tag : entry->tags) {
+        if (stamps[at] == '-') entry->state = State::writing;
+        write_bytes(entry->note, stamps.substr(at, token_size) + tag);
+        at += token_size;
+      }
+    }
+  }
+
+  const Keyspace& keys_;
+};
+
+}  // namespace cachewright::detail::redis

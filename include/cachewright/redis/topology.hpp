@@ -1,0 +1,123 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "cachewright/redis/connection.hpp"
+#include "cachewright/redis/slots.hpp"
+
+namespace cachewright::detail::redis {
+
+/// `host:port`, where the host may hold colons, or be left out for that of the server that said so.
+[[nodiscard]] inline Endpoint announced_endpoint(std::string_view text, const Endpoint& speaker) {
+  const std::size_t colon = std::min(text.rfind(':'), text.size());
+  const auto port = parse_integer<std::uint16_t>(text.substr(std::min(colon + 1, text.size())));
+  if (port.value_or(0) == 0) throw Unavailable{name_of(speaker) + ": it names a server without a port"};
+  return {colon > 0 ? std::string{text.substr(0, colon)} : speaker.host, *port};
+}
+
+/// The primaries, and in a cluster the one that serves each slot.
+struct Topology {
+  explicit Topology(Endpoint only) : primaries{std::move(only)} {}
+
+  /// From the answer to CLUSTER NODES. A primary with no slots counts too: it may be importing one.
+  Topology(std::string_view nodes, const Endpoint& speaker) : owners(slot_count) {
+    while (!nodes.empty()) read_node(trimmed(take_until(nodes, '\n')), speaker);
+    if (primaries.empty()) throw Unavailable{name_of(speaker) + ": its cluster has no primary"};
+  }
+
+  [[nodiscard]] std::size_t owner_of(HashSlot slot) const noexcept { return owners.empty() ? 0 : owners[slot]; }
+
+  /// Adds it if it is new.
+  std::uint16_t index_of(const Endpoint& primary) {
+    const auto index = static_cast<std::size_t>(std::ranges::find(primaries, primary) - primaries.begin());
+    if (index == primaries.size()) primaries.push_back(primary);
+    return static_cast<std::uint16_t>(index);
+  }
+
+  std::vector<Endpoint> primaries;
+  std::vector<Endpoint> replicas;
+  std::vector<std::uint16_t> owners;  // A slot that nobody serves goes to the first, which says so.
+  std::uint64_t epoch = 0;            // The highest of any node; a failover raises it.
+  bool is_settled = true;             // No node is still joining.
+
+ private:
+  /// `id address@bus[,hostname] flags primary ping pong epoch link slots...`
+  void read_node(std::string_view line, const Endpoint& speaker) {
+    std::array<std::string_view, 8> fields;
+    for (std::string_view& field : fields) field = take_until(line, ' ');
+    const std::string flags = ',' + std::string{fields[2]} + ',';
+    const auto is = [&](std::string_view flag) { return flags.find(flag) != std::string::npos; };
+    is_settled = is_settled && !is(",handshake,");
+    epoch = std::max(epoch, parse_integer<std::uint64_t>(fields[6]).value_or(0));
+    if (fields[1].empty() || is(",handshake,") || is(",noaddr,") || (is(",fail,") && line.empty())) return;
+    Endpoint endpoint = announced_endpoint(take_until(fields[1], '@'), speaker);
+    take_until(fields[1], ',');
+    if (const auto hostname = take_until(fields[1], ','); !hostname.empty()) endpoint.host = hostname;
+    if (!is(",master,")) return replicas.push_back(endpoint);
+    const std::uint16_t index = index_of(endpoint);
+    while (!line.empty()) {
+      const std::string_view range = take_until(line, ' ');  // A slot on the move is in brackets.
+      const auto first = parse_integer<HashSlot>(range.substr(0, range.find('-')));
+      const auto last = parse_integer<HashSlot>(range.substr(range.find('-') + 1));
+      if (first && last && *first <= *last && *last < slot_count) {
+        std::fill(owners.begin() + *first, owners.begin() + *last + 1, index);
+      }
+    }
+  }
+};
+
+/// Asks Sentinels or cluster nodes for the topology, staying with one for as long as it answers.
+class Discovery {
+ public:
+  Discovery(const Address& address, Duration timeout)
+      : address_{address.mode == Address::Mode::sentinel ? address.for_sentinels() : address},
+        timeout_{timeout}, advisers_{address.seeds} {}
+
+  /// Throws what the last one asked threw, if none knows.
+  [[nodiscard]] Topology ask() {
+    if (address_.mode == Address::Mode::single) return Topology{address_.seeds.front()};
+    // A connection that was kept may have been closed since, so its server gets a second turn.
+    for (std::size_t tries = advisers_.size() + (connection_ ? 1 : 0);;) {
+      try {
+        if (!connection_) connection_.emplace(address_, advisers_.front(), timeout_);
+        return address_.mode == Address::Mode::sentinel ? ask_sentinel() : ask_cluster();
+      } catch (const Error&) {
+        connection_.reset();
+        std::rotate(advisers_.begin(), advisers_.begin() + 1, advisers_.end());
+        if (--tries == 0) throw;
+      }
+    }
+  }
+
+ private:
+  Topology ask_sentinel() {
+    const Reply reply = connection_->run({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", address_.service});
+    const auto parts = elements_of(*reply);
+    if (parts.size() != 2) connection_->fail<InvalidArgument>("the Sentinel knows no primary " + address_.service);
+    const std::string text = std::string{text_of(*parts[0])}.append(":").append(text_of(*parts[1]));
+    return Topology{announced_endpoint(text, advisers_.front())};
+  }
+
+  /// The next question goes to another node, in case this one is cut off from the rest.
+  Topology ask_cluster() {
+    Topology topology{text_of(*connection_->run({"CLUSTER", "NODES"})), advisers_.front()};
+    connection_.reset();
+    advisers_ = address_.seeds;
+    for (const auto* known : {&topology.primaries, &topology.replicas}) {
+      for (const Endpoint& each : *known) {
+        if (std::ranges::find(advisers_, each) == advisers_.end()) advisers_.push_back(each);
+      }
+    }
+    std::swap(advisers_.front(), advisers_[++turn_ % advisers_.size()]);
+    return topology;
+  }
+
+  const Address address_;
+  const Duration timeout_;
+  std::vector<Endpoint> advisers_;
+  std::optional<Connection> connection_;
+  std::size_t turn_ = 0;
+};
+
+}  // namespace cachewright::detail::redis
