@@ -10,6 +10,7 @@
 #include "cachewright/eviction/ttl.hpp"
 #include "cachewright/local/local_cache.hpp"
 #include "cachewright/policy/cache_aside.hpp"
+#include "cachewright/policy/metrics.hpp"
 #include "cachewright/policy/read_through.hpp"
 #include "cachewright/policy/write_behind.hpp"
 #include "cachewright/policy/write_through.hpp"

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "cachewright/cdc.hpp"
+#include "cachewright/testing.hpp"
 #include "support/mysql_fixture.hpp"
 
 namespace support {
 
 /// A shared tier that only notes what a consumer invalidates, and the consumer's warnings.
-class Recorder : public cw::SharedTier {
+class Recorder : public cw::testing::MemoryTier {
  public:
   /// Keys as they are, tags after `#`, and `*` for a clearing, since the last call.
   std::set<std::string> take() {
@@ -32,20 +33,6 @@ class Recorder : public cw::SharedTier {
   std::atomic<bool> is_down{false};
 
  private:
-  void read(cw::TierEntries, bool) override {}
-  void lease(cw::TierEntries, const std::string&, cw::Duration, bool) override {}
-  void extend(std::span<const std::string>, const std::string&, cw::Duration) override {}
-  void fill(cw::TierEntries, const std::string&) override {}
-  void fence(const cw::TierTargets&, const cw::TierWriter&, cw::Duration, bool) override {}
-  cw::Duration begin_filter(cw::FilterShape, const std::string&) override { return {}; }
-  bool fill_filter(std::span<const std::string>, const std::string&, bool) override {
-    return false;
-  }
-  std::optional<std::string> claim(const cw::TierClaim&) override { return {}; }
-  void release(const cw::TierClaim&) override {}
-void inspect(cw::TierEntry&) override {}
-  std::shared_ptr<void> listen(cw::TierListener&, cw::Duration) override { return {}; }
-
   std::mutex mutex_;
   std::set<std::string> seen_;
 };

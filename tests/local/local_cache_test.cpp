@@ -41,7 +41,7 @@ TEST(LocalCache, UsesAllOfItsCapacityAndNoMore) {
   for (const int capacity : {0, 1, 7, 1024, 40'000}) {
     Cache cache{{.capacity = static_cast<std::size_t>(capacity)}};
     for (int key = 0; key < capacity; ++key) cache.put(key, {});
-    EXPECT_EQ(cache.stats().evictions, 0U);
+    EXPECT_EQ(cache.stats().removals.evicted, 0U);
     for (int key = 1; key <= 3000; ++key) {
       cache.put(-key, {});
       ASSERT_EQ(static_cast<bool>(cache.get(-key)), capacity > 0);
@@ -105,7 +105,7 @@ TEST(LocalCache, FreesDeadEntriesWhileIdle) {
   clock.advance(2s);
   EXPECT_EQ(cache.size(), 1000U);
   EXPECT_EQ(token.use_count(), 1001);
-  EXPECT_EQ(cache.stats().expirations, 4000U);
+  EXPECT_EQ(cache.stats().removals.expired, 4000U);
 }
 
 TEST(LocalCache, SweepsByTheSystemClockToo) {

@@ -39,7 +39,7 @@ TEST_F(Read, MissingKeysDoNotPushOutRealOnes) {
   Reading small{std::ref(store), {.capacity = 100}};
   for (int key = 99; key > -5000; --key) static_cast<void>(small.get(key));
   EXPECT_EQ(small.size(), 100U);
-  EXPECT_EQ(small.stats().evictions, 0U);
+  EXPECT_EQ(small.stats().removals.evicted, 0U);
 }
 
 TEST_F(Read, ShortensTtlsByUpToATenth) {

@@ -184,8 +184,8 @@ TEST_F(Sharing, DamagedOrForeignBytesAreAMissAndAreReplaced) {
     server.command({"SET", "cw:t:1", bytes});
     EXPECT_EQ(copy_of(there.get(1, cw::fresh)), "old");
     const int loads = store.loads;
-EXPECT_EQ(copy_of(there.get(1, cw::fresh)), "old");
-EXPECT_EQ(store.loads, loads) << "the entry is replaced";
+    EXPECT_EQ(copy_of(there.get(1, cw::fresh)), "old");
+    EXPECT_EQ(store.loads, loads) << "the entry is replaced";
   }
   server.command({"DEL", "cw:t:1"});
   server.command({"LPUSH", "cw:t:1", "a list"});

@@ -56,13 +56,5 @@ template <std::integral To, std::integral From>
   return std::cmp_equal(from, static_cast<Widest<To>>(to));
 }
 
-/// Whether `Trait<Part>::value` holds for every part of the composite `T`.
-template <template <class> class Trait, Composite T>
-constexpr bool every_part() {
-  return []<class... Parts>(std::type_identity<std::tuple<Parts&...>>) {
-    return (Trait<std::remove_const_t<Parts>>::value && ...);
-  }(std::type_identity<decltype(parts_of(std::declval<T&>()))>{});
-}
-
 }  // namespace detail
 }  // namespace cachewright

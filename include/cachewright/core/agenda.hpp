@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -25,6 +26,7 @@ class Agenda {
     std::function<Instant()> run;  // Returns when to run next. Must not throw.
     Instant due = end_of_time;
     bool running = false;
+    bool is_posted = false;  // The agenda owns it.
   };
 
   /// With no workers, tasks run only in `run_due`. An agenda with workers must live for ever.
@@ -39,6 +41,18 @@ class Agenda {
     if (task.running) return;
     enqueue(task);
     keep_a_worker_idle();
+  }
+
+  /// Runs `work` once, soon. The caller bounds how many it posts.
+  template <class Work>
+  void post(Work work) {
+    auto task = std::make_unique<Task>(
+        Task{[work = std::move(work)] { return work(), end_of_time; }, 0, false, true});
+    const std::lock_guard lock{mutex_};
+    keep_a_worker_idle();
+    task->due = precise_now();
+    enqueue(*task.release());
+    changed_.notify_one();
   }
 
   /// Returns once `task` is neither queued nor running, and never runs it again.
@@ -84,7 +98,9 @@ class Agenda {
     task.due = std::min(task.due, next);
     if (task.due != cancelled && task.due != end_of_time) enqueue(task);
     finished_.notify_all();
+    const bool is_posted = task.is_posted;
     lock.unlock();
+    if (is_posted) delete &task;
     reclaim_all();
     lock.lock();
   }

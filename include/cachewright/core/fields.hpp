@@ -99,4 +99,12 @@ constexpr void for_each_part(T& whole, Visit&& visit) {
   std::apply([&](auto&... each) { (visit(each), ...); }, parts_of(whole));
 }
 
+/// Whether `Trait<Part>::value` holds for every part of the composite `T`.
+template <template <class> class Trait, Composite T>
+constexpr bool every_part() {
+  return []<class... Parts>(std::type_identity<std::tuple<Parts&...>>) {
+    return (Trait<std::remove_const_t<Parts>>::value && ...);
+  }(std::type_identity<decltype(parts_of(std::declval<T&>()))>{});
+}
+
 }  // namespace cachewright::detail

@@ -23,13 +23,23 @@ template <class T>
 concept BorrowedText = std::same_as<T, std::string_view> || std::same_as<std::decay_t<T>, char*> ||
                        std::same_as<std::decay_t<T>, const char*>;
 
+template <class T>
+struct IsHashable {
+  static constexpr bool value = [] {
+    if constexpr (Composite<T>) {
+      return every_part<IsHashable, T>();
+    } else {
+      return !BorrowedText<T> && StdHashable<T>;
+    }
+  }();
+};
+
 }  // namespace detail
 
 /// An integer, enum, `std::string`, tuple of keys, type with `CACHEWRIGHT_FIELDS`, or type with
 /// `std::hash` and `==`.
 template <class T>
-concept CacheKey = std::copyable<T> && !detail::BorrowedText<T> &&
-                   (detail::Composite<T> || detail::StdHashable<T>);
+concept CacheKey = std::copyable<T> && detail::IsHashable<T>::value;
 
 /// How a key is passed for a lookup: strings as views, so that a literal is not copied.
 template <class Key>

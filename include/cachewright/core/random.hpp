@@ -22,6 +22,11 @@ namespace cachewright::detail {
   return mix(state);
 }
 
+/// Holds for about `share` of all words.
+[[nodiscard]] inline bool falls_within(std::uint64_t word, double share) noexcept {
+  return static_cast<double>(word >> 11) < share * 0x1p53;
+}
+
 inline constexpr std::size_t token_size = 16;
 
 /// Hexadecimal digits that name one lease, write or client.

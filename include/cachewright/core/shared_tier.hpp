@@ -29,8 +29,8 @@ struct TierEntry {
   std::shared_ptr<const void> storage{};  ///< Keeps `bytes` alive.
   Duration ttl{};
   std::vector<std::string> tags{};
-  std::chrono::sys_time<Duration> stored_at{};  ///< Set by `read`, if the tier knows it.
-std::string note{};  ///< The tier's own, from one call to the next.
+  Duration age{};      ///< Set by `read`, if the tier knows it.
+  std::string note{};  ///< The tier's own, from one call to the next.
 };
 
 using TierEntries = std::span<TierEntry* const>;
@@ -57,8 +57,8 @@ class TierListener {
   /// reported.
   virtual void on_heartbeat(Instant moment) noexcept = 0;
 
-/// Why the heartbeats have stopped.
-virtual void on_failure(const char* cause) noexcept = 0;
+  /// Why the heartbeats have stopped.
+  virtual void on_failure(const char* cause) noexcept = 0;
 
  protected:
   ~TierListener() = default;

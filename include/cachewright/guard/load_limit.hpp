@@ -52,6 +52,7 @@ class LoadLimit {
 
   [[nodiscard]] std::size_t running() const noexcept { return running_.load(); }
   [[nodiscard]] std::size_t waiting() const noexcept { return waiting_.load(); }
+  [[nodiscard]] std::uint64_t refused() const noexcept { return refused_.load(); }
 
  private:
   bool try_take() noexcept {
@@ -81,6 +82,7 @@ class LoadLimit {
     --waiting_;
     if (!queue_.empty()) queue_.front().notify_one();
     if (admitted) return;
+    ++refused_;
     throw Overloaded{is_full ? "too many loads: " + std::to_string(options_.queue) +
                                    " callers are already waiting for the load limit"
                              : "too many loads: timed out waiting for the load limit"};
@@ -96,6 +98,7 @@ class LoadLimit {
   const LoadLimitOptions options_;
   std::atomic<std::size_t> running_{0};
   std::atomic<std::size_t> waiting_{0};
+  std::atomic<std::uint64_t> refused_{0};
   std::mutex mutex_;  // Guards all below.
   std::list<std::condition_variable> queue_;
   detail::Deadline next_start_{};

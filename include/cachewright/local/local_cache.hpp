@@ -11,13 +11,15 @@
 #include "cachewright/core/ref.hpp"
 #include "cachewright/eviction/adaptive.hpp"
 #include "cachewright/local/options.hpp"
+#include "cachewright/local/requirements.hpp"
 #include "cachewright/local/tier.hpp"
 
 namespace cachewright {
 
 /// A bounded in-process map with expiry. Every call is thread-safe; `get` takes no lock and
 /// allocates nothing.
-template <CacheKey Key, std::move_constructible Value, EvictionStrategy Eviction = Adaptive>
+template <detail::KeyArgument Key, detail::ValueArgument Value,
+          detail::StrategyArgument Eviction = Adaptive>
 class LocalCache {
  public:
   /// Throws `InvalidArgument` unless the TTL is positive.

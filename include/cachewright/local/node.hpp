@@ -28,9 +28,11 @@ using Conditions = std::vector<std::shared_ptr<const Condition>>;
   return true;
 }
 
+struct NoNote {};
+
 /// A key and its value, in one block. Once a table points to it, only the mark and the count
 /// change. A string key's bytes lie just before the node, which saves a hit a cache miss.
-template <class Key, class Value>
+template <class Key, class Value, class Note>
 class Node : public Entry {
  public:
   struct Release {
@@ -68,9 +70,10 @@ class Node : public Entry {
   [[gnu::always_inline]] static void prefetch(const Node* node, KeyView<Key> wanted) noexcept {
     const auto* bytes = reinterpret_cast<const char*>(node);
     __builtin_prefetch(bytes - lead(wanted));
-    __builtin_prefetch(bytes + sizeof(Node) - sizeof(Value));
+    __builtin_prefetch(bytes + sizeof(Entry) + sizeof(key_));
   }
 
+  using KeyType = Key;
   using Entry::is_plainly_live;
   using Entry::set_expiry;
   using Entry::set_slot;
@@ -142,10 +145,13 @@ class Node : public Entry {
 
   const std::conditional_t<has_text, std::size_t, Key> key_;
   const Value value_;
+
+ public:
+  [[no_unique_address]] Note note{};  // Last, away from what a hit reads.
 };
 
-template <class Key, class Value>
-struct Node<Key, Value>::ConditionalNode : Node {
+template <class Key, class Value, class Note>
+struct Node<Key, Value, Note>::ConditionalNode : Node {
   ConditionalNode(KeyView<Key> key, Value&& value, Conditions its_conditions)
       : Node{key, std::move(value)}, conditions{std::move(its_conditions)} {
     this->make_conditional();

@@ -51,12 +51,21 @@ struct LocalOptions {
   ManualClock* clock = nullptr;
 };
 
+/// How many entries have left for each `RemovalCause`.
+struct RemovalCounts {
+  std::uint64_t evicted = 0;
+  std::uint64_t expired = 0;
+  std::uint64_t replaced = 0;
+  std::uint64_t erased = 0;
+  std::uint64_t cleared = 0;
+};
+
 /// Counts since the cache was made.
 struct LocalStats {
   std::uint64_t hits = 0;
   std::uint64_t misses = 0;
-  std::uint64_t evictions = 0;
-  std::uint64_t expirations = 0;
+  RemovalCounts removals{};
+  std::uint64_t background_errors = 0;  ///< Exceptions from `on_removal`.
 };
 
 }  // namespace cachewright

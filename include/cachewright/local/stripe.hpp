@@ -26,10 +26,10 @@ struct Removal {
 ///
 /// `clear` only empties the table. The entries keep their slots and weight, out of every reader's
 /// reach, until `purge` or an eviction gets to them.
-template <class Key, class Value, EvictionStrategy Eviction>
+template <class NodeType, EvictionStrategy Eviction>
 class alignas(cache_line) Stripe {
  public:
-  using NodeType = Node<Key, Value>;
+  using Key = typename NodeType::KeyType;
 
   Stripe() = default;
   Stripe(const Stripe&) = delete;

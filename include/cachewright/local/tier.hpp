@@ -21,10 +21,11 @@
 
 namespace cachewright::detail {
 
-template <CacheKey Key, class Value, EvictionStrategy Eviction>
+/// Each node also holds a `Note`.
+template <CacheKey Key, class Value, EvictionStrategy Eviction, class Note = NoNote>
 class LocalTier {
  public:
-  using NodeType = Node<Key, Value>;
+  using NodeType = Node<Key, Value, Note>;
   using OwnedNode = typename NodeType::Owned;
 
   /// Collects removed entries while locks are held. Its destructor runs the listener and the
@@ -116,7 +117,16 @@ class LocalTier {
     return found != nullptr ? hit(*own_record, hash, *found, slot) : Ref<Value>{};
   }
 
-  void count_misses(std::size_t count) { counters_.add(Event::miss, count); }
+  /// A live entry's expiry and note. It does not count as a hit.
+  [[nodiscard]] std::optional<std::pair<Instant, Note>> inspect(std::uint64_t hash,
+                                                                KeyView<Key> key, Instant now) {
+    const auto [node, slot] = find_thoroughly(hash, key, now);
+    if (node == nullptr) return std::nullopt;
+    const Pin pin{node, NodeType::destroy, slot};
+    return std::pair{node->expires_at(), node->note};
+  }
+
+  void count_misses(std::size_t count) { counters_.add(Tally::miss, count); }
 
   /// Starts to fetch what a write to the key will need.
   void prepare_write(std::uint64_t hash) const noexcept {
@@ -205,13 +215,28 @@ class LocalTier {
   [[nodiscard]] std::size_t weight() const noexcept { return options_.capacity - room_.load(); }
 
   [[nodiscard]] LocalStats stats() const noexcept {
-    return {counters_.total(Event::hit), counters_.total(Event::miss),
-            counters_.total(Event::eviction), counters_.total(Event::expiration)};
+    const auto total = [&](Tally tally) { return counters_.total(tally); };
+    return {total(Tally::hit),
+            total(Tally::miss),
+            {total(Tally::evicted), total(Tally::expired), total(Tally::replaced),
+             total(Tally::erased), total(Tally::cleared)},
+            total(Tally::error)};
   }
 
  private:
-  using StripeType = Stripe<Key, Value, Eviction>;
-  enum class Event : std::uint8_t { hit, miss, eviction, expiration, count };
+  using StripeType = Stripe<NodeType, Eviction>;
+  /// The first five are those of `RemovalCause`.
+  enum class Tally : std::uint8_t {
+    evicted,
+    expired,
+    replaced,
+    erased,
+    cleared,
+    hit,
+    miss,
+    error,
+    count
+  };
 
   static constexpr int stripe_bits = 6;
   static constexpr Duration sweep_period{1000};
@@ -282,7 +307,7 @@ class LocalTier {
   [[gnu::always_inline]] Ref<Value> hit(ThreadRecord& thread, std::uint64_t hash, NodeType& node,
                                         HazardSlot* hazard) noexcept {
     stripes_[stripe_index(hash)].on_hit(node);
-    counters_.add(thread, Event::hit);
+    counters_.add(thread, Tally::hit);
     return {&node.value(), Pin{&node, NodeType::destroy, hazard}};
   }
 
@@ -391,8 +416,7 @@ class LocalTier {
   }
 
   void dispose(const Removal& removal) noexcept {
-    if (removal.cause == RemovalCause::evicted) counters_.add(Event::eviction);
-    if (removal.cause == RemovalCause::expired) counters_.add(Event::expiration);
+    counters_.add(static_cast<Tally>(removal.cause));
     if (options_.on_removal) [[unlikely]] {
       notify(*static_cast<const NodeType*>(removal.entry), removal.cause);
     }
@@ -400,10 +424,11 @@ class LocalTier {
     retire({removal.entry, NodeType::destroy}, static_cast<std::size_t>(std::max(pressure, 1.0)));
   }
 
-  void notify(const NodeType& node, RemovalCause cause) const noexcept {
+  void notify(const NodeType& node, RemovalCause cause) noexcept {
     try {
       options_.on_removal(owned_key<Key>(node.key()), node.value(), cause);
     } catch (...) {
+      counters_.add(Tally::error);
       report_current_error(options_.on_event);
     }
   }
@@ -416,7 +441,7 @@ class LocalTier {
   // So that a thread holds back at most about a 64th of the capacity.
   const double pressure_per_weight_ =
       64.0 * reclaim_pressure / std::max(static_cast<double>(options_.capacity), 1.0);
-  ThreadCounters<Event> counters_;
+  ThreadCounters<Tally> counters_;
   alignas(cache_line) std::atomic<std::size_t> room_;  // Capacity that no entry has claimed.
   alignas(cache_line) SpinMutex borrow_mutex_;
   std::size_t borrow_cursor_ = 0;  // Guarded by `borrow_mutex_`.

@@ -28,6 +28,8 @@ struct MySqlOptions {
   /// For each of: connecting, waiting for a free connection, and a silent server. The client
   /// libraries round it up to whole seconds.
   Duration timeout = std::chrono::seconds{5};
+  /// Hears of a replica that failed, after which the primary answered.
+  EventHook on_event{};
 };
 
 struct Executed {
@@ -46,7 +48,8 @@ class MySql {
   /// primary cannot be reached. After that it reconnects by itself.
   explicit MySql(std::string_view url, const MySqlOptions& options = {})
       : database_{detail::make_at_home<detail::mysql::Database>(
-            detail::mysql::Address{url}, options.replicas, options.connections, options.timeout)} {}
+            detail::mysql::Address{url}, options.replicas, options.connections, options.timeout,
+            options.on_event)} {}
 
   /// Runs a statement that only reads, with an argument for each `?`. It may run on a replica, and
   /// is repeated if its connection is lost. `Row` is a type with `CACHEWRIGHT_FIELDS` (matched by

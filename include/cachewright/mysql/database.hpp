@@ -15,13 +15,13 @@ namespace cachewright::detail::mysql {
 class CACHEWRIGHT_PROCESS_WIDE Database {
  public:
   Database(const Address& address, const std::vector<std::string>& replicas,
-           std::size_t connections, Duration timeout) try
+           std::size_t connections, Duration timeout, const EventHook& on_event) try
       : address_{address},
         timeout_{timeout},
         primary_{address, connections, timeout},
         is_mariadb_{primary_.borrow()->is_mariadb()},
         version_{mysql_get_server_version(primary_.borrow()->handle())},
-        replicas_{replicas, connections, timeout} {
+        replicas_{replicas, connections, timeout, on_event} {
   } catch (const Failure& failure) {
     failure.throw_for_read();
   }

@@ -15,7 +15,9 @@ namespace cachewright::detail::mysql {
 class Replicas {
  public:
   /// Throws `Failure` for wrong credentials. A replica that is down is tried again later.
-  Replicas(const std::vector<std::string>& urls, std::size_t connections, Duration timeout) {
+  Replicas(const std::vector<std::string>& urls, std::size_t connections, Duration timeout,
+           EventHook on_event)
+      : on_event_{std::move(on_event)} {
     for (const std::string& url : urls) {
       Replica& replica = replicas_.emplace_back(Address{url}, connections, timeout);
       try {
@@ -23,6 +25,7 @@ class Replicas {
       } catch (const Failure& failure) {
         if (failure.kind == Failure::Kind::bad_setup) throw;
         replica.rest(failure);
+        report_current_error(on_event_);
       }
     }
   }
@@ -44,6 +47,7 @@ class Replicas {
       });
     } catch (const Failure& failure) {
       replica->rest(failure);
+      report_current_error(on_event_);
       return std::nullopt;
     }
   }
@@ -91,6 +95,7 @@ class Replicas {
     return nullptr;
   }
 
+  const EventHook on_event_;
   std::deque<Replica> replicas_;
   std::atomic<std::size_t> turn_{0};
 };

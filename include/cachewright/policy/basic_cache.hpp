@@ -10,9 +10,12 @@
 #include <vector>
 
 #include "cachewright/eviction/adaptive.hpp"
+#include "cachewright/local/requirements.hpp"
+#include "cachewright/policy/async_reads.hpp"
 #include "cachewright/policy/filter_build.hpp"
 #include "cachewright/policy/key_scan.hpp"
 #include "cachewright/policy/read.hpp"
+#include "cachewright/policy/request_sample.hpp"
 #include "cachewright/policy/write.hpp"
 
 namespace cachewright {
@@ -22,14 +25,22 @@ namespace cachewright {
 /// Once `write`, `invalidate` or `clear` has returned, no `get` that starts later returns the older
 /// value, from this cache or from the shared tier. They throw `WriteError` if the shared tier
 /// fails: `not_applied` before the store was touched, and `applied` after.
-template <CacheKey Key, std::move_constructible Value, EvictionStrategy Eviction>
+template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
 class BasicCache {
  public:
   BasicCache(BasicCache&&) noexcept = default;
   BasicCache& operator=(BasicCache&& other) noexcept {
-    if (this != &other) stop_refreshing();
+    if (this != &other) stop_loading();
     engine_ = std::move(other.engine_);
     return *this;
+  }
+
+  /// Answers from the in-process tier alone, and never blocks. Nothing means that it cannot tell;
+  /// an empty `Ref` means "no such row".
+  [[nodiscard]] std::optional<Ref<Value>> try_get(KeyView<Key> key) {
+    std::optional<Ref<Value>> found = peek(key);
+    if (!found) engine_->monitor.add(detail::Tally::local_miss);
+    return found;
   }
 
   /// Fences `key`, runs `change`, and invalidates the key, also when `change` throws. Returns what
@@ -104,7 +115,28 @@ class BasicCache {
   /// The number of values in the in-process tier.
   [[nodiscard]] std::size_t size() const { return engine_->local.values().size(); }
 
-  [[nodiscard]] Stats stats() const noexcept { return engine_->stats(); }
+  [[nodiscard]] Stats stats() const { return engine_->stats(); }
+
+  /// Says what each tier has for the key, and changes nothing. Throws if the shared tier fails.
+  [[nodiscard]] Explanation explain(const Key& key) const {
+    engine_->home.require_here("this cache");
+    auto& local = engine_->local;
+    Explanation explanation{local.inspect(key), !local.is_trusted(local.clock().now())};
+    if (explanation.local.content != Holding::Content::nothing)
+      explanation.local.tags = engine_->tags_of(key);
+    if (engine_->remote) {
+      engine_->remote->call(
+          [&](SharedTier& tier) { explanation.remote = inspect(tier, Engine::text_of(key)); });
+    }
+    explanation.is_pending = engine_->source && engine_->source->pending(key);
+    return explanation;
+  }
+
+  /// Starts to note which keys are read, for the hottest keys and for a trace. Hits are slower
+  /// until the result is destroyed. Throws `InvalidArgument` if there is one already.
+  [[nodiscard]] RequestSample<Key> sample_requests(const SampleOptions& options = {}) {
+    return {{engine_, &extension<detail::Sampler<Key>>()}, options};
+  }
 
  protected:
   using Engine = detail::Engine<Key, Value, Eviction>;
@@ -114,7 +146,7 @@ class BasicCache {
   BasicCache(Options<Key, Value> options, std::unique_ptr<Source> source)
       : engine_{detail::make_at_home<Engine>(std::move(options), std::move(source),
                                              detail::Read<Engine>::refresh)} {}
-  ~BasicCache() { stop_refreshing(); }
+  ~BasicCache() { stop_loading(); }
 
   [[nodiscard]] const std::shared_ptr<Engine>& engine() const noexcept { return engine_; }
 
@@ -124,7 +156,7 @@ class BasicCache {
     auto& local = engine_->local;
     const std::uint64_t hash = local.values().prepare_read(key);
     const Instant now = local.clock().now();
-    if (local.is_trusted(now)) [[likely]] {
+    if (local.is_plain(now)) [[likely]] {
       if (Ref<Value> hit = local.values().find(hash, key, local.before_refresh(now))) [[likely]] {
         return hit;
       }
@@ -134,6 +166,12 @@ class BasicCache {
 
   [[nodiscard, gnu::noinline]] Ref<Value> read(KeyView<Key> view, std::uint64_t hash, Instant now,
                                                Source& source, bool is_fresh = false) {
+    if (engine_->local.is_watched()) [[unlikely]] {
+      engine_->extensions.on_request(view, hash);
+      if (Ref<Value> hit =
+              is_fresh ? Ref<Value>{} : find(hash, view, engine_->local.before_refresh(now), now))
+        return hit;
+    }
     const std::shared_ptr<Engine> engine = engine_;  // The cache may be destroyed during the load.
     const Key& key = detail::owned_key<Key>(view);
     detail::Miss<Key, Value> miss{key, hash};
@@ -157,6 +195,19 @@ class BasicCache {
     }
   }
 
+  template <class MakeSource>
+  void read_async(const Key& key, MakeSource make_source, ReadCallback<Value> done) {
+    detail::require(done != nullptr, "get_async needs a callback");
+    if (std::optional<Ref<Value>> hit = peek(key)) return done(std::move(*hit), nullptr);
+    extension<detail::AsyncReads<Engine>>().add(engine_, key, make_source(), std::move(done));
+  }
+
+  template <class Part>
+  Part& extension() {
+    engine_->home.require_here("this cache");
+    return engine_->extensions.template get<Part>(*engine_);
+  }
+
   /// Runs `work(write)` with the targets fenced.
   template <class Work>
   decltype(auto) announce(detail::Targets<Key> targets, Work work) {
@@ -177,10 +228,33 @@ class BasicCache {
   }
 
  private:
+  [[gnu::noinline]] Ref<Value> find(std::uint64_t hash, KeyView<Key> key, Instant look_at,
+                                    Instant now) {
+    return engine_->local.is_trusted(now) ? engine_->local.values().find(hash, key, look_at)
+                                          : Ref<Value>{};
+  }
+
+  std::optional<Ref<Value>> peek(KeyView<Key> key) {
+    auto& local = engine_->local;
+    const std::uint64_t hash = local.values().prepare_read(key);
+    const Instant now = local.clock().now();
+    if (local.is_watched()) engine_->extensions.on_request(key, hash);
+    if (Ref<Value> hit = find(hash, key, local.before_refresh(now), now)) return hit;
+    if (Ref<Value> due = find(hash, key, local.before_expiry(now), now)) {
+      if (engine_->options.refresh_ahead > Duration{0})
+        engine_->refresher.request(detail::owned_key<Key>(key));
+      return due;
+    }
+    if (local.is_trusted(now) && local.has_absence(hash, key, now)) return Ref<Value>{};
+    return std::nullopt;
+  }
+
   std::vector<Ref<Value>> read_span(std::span<const Key> keys, Source& source,
                                     detail::ReadMode mode) {
     auto& local = engine_->local;
     const Instant now = local.clock().now();
+    for (const Key& key : local.is_watched() ? keys : keys.first(0))
+      engine_->extensions.on_request(key, detail::hash_key(key));
     auto results = local.is_trusted(now) ? local.values().find_many(keys, local.before_refresh(now))
                                          : std::vector<Ref<Value>>(keys.size());
     if (std::ranges::find(results, nullptr, &Ref<Value>::get) != results.end()) {
@@ -190,9 +264,11 @@ class BasicCache {
     return results;
   }
 
-  /// Before the engine is let go, since a refresh's loader may read this cache.
-  void stop_refreshing() noexcept {
-    if (engine_) engine_->refresher.stop();
+  /// Before the engine is let go, since a background load may read this cache.
+  void stop_loading() noexcept {
+    if (!engine_ || !engine_->home.is_here()) return;
+    engine_->refresher.stop();
+    engine_->extensions.stop();
   }
 
   void drop(detail::Targets<Key> targets) {

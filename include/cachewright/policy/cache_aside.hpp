@@ -5,7 +5,8 @@
 namespace cachewright {
 
 /// A cache whose callers bring the loader to each read, and wrap their writes in `write`.
-template <CacheKey Key, std::move_constructible Value, EvictionStrategy Eviction = Adaptive>
+template <detail::KeyArgument Key, detail::ValueArgument Value,
+          detail::StrategyArgument Eviction = Adaptive>
 class CacheAside : public BasicCache<Key, Value, Eviction> {
  public:
   /// Throws `InvalidArgument`, naming the option, if one is out of range.
@@ -14,7 +15,7 @@ class CacheAside : public BasicCache<Key, Value, Eviction> {
 
   /// As `ReadThrough::get`, with `load` as the loader. Concurrent misses on one key share the load
   /// of whichever came first.
-  template <LoaderOf<Key, Value> Load>
+  template <class Load>
   [[nodiscard, gnu::always_inline]] Ref<Value> get(KeyView<Key> key, Load&& load) {
     return this->look_up(key, [&](std::uint64_t hash, Instant now) {
       detail::LoaderSource<Key, Value, Load&> source{load};
@@ -23,15 +24,24 @@ class CacheAside : public BasicCache<Key, Value, Eviction> {
   }
 
   /// Skips the in-process tier, so it sees every write that any process has finished.
-  template <LoaderOf<Key, Value> Load>
+  template <class Load>
   [[nodiscard]] Ref<Value> get(KeyView<Key> key, Load&& load, Fresh /*fresh*/) {
     detail::LoaderSource<Key, Value, Load&> source{load};
     return this->read_fresh(key, source);
   }
 
+  /// As `ReadThrough::get_async`. It keeps `load` until the read is over.
+  template <class Load>
+  void get_async(const Key& key, Load load, ReadCallback<Value> done) {
+    const auto keep = [&] {
+      return std::make_shared<detail::LoaderSource<Key, Value, Load>>(std::move(load));
+    };
+    this->read_async(key, keep, std::move(done));
+  }
+
   /// One result for each key, in order. A batch loader gets all of the misses in one call.
   template <RangeOf<Key> Keys = std::initializer_list<Key>, class Load>
-    requires LoaderOf<Load, Key, Value> || BatchLoaderOf<Load, Key, Value>
+
   [[nodiscard]] std::vector<Ref<Value>> get_many(const Keys& keys, Load&& load) {
     detail::LoaderSource<Key, Value, Load&> source{load};
     return this->read_many(keys, source);

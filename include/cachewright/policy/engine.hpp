@@ -9,6 +9,7 @@
 #include "cachewright/codec/key_text.hpp"
 #include "cachewright/codec/value_bytes.hpp"
 #include "cachewright/core/random.hpp"
+#include "cachewright/policy/extensions.hpp"
 #include "cachewright/policy/local_state.hpp"
 #include "cachewright/policy/refresher.hpp"
 #include "cachewright/policy/remote_link.hpp"
@@ -16,16 +17,6 @@
 #include "cachewright/policy/source.hpp"
 
 namespace cachewright::detail {
-
-enum class EngineEvent : std::uint8_t {
-  remote_hit,
-  load,
-  query,
-  shared_load,
-  filtered,
-  load_error,
-  count
-};
 
 /// The parts of one cache, which `Read` and `Write` work on.
 template <class K, class V, class Eviction>
@@ -43,11 +34,11 @@ class Engine final : public TierListener {
 
   Engine(Options<Key, Value> its_options, std::unique_ptr<Source<Key, Value>> its_source,
          Reload reload)
-      : options{validated(std::move(its_options))},
+      : monitor{std::move(its_options.on_event)},
+        options{validated(std::move(its_options), monitor.hook_for_problems())},
         source{std::move(its_source)},
         local{options},
-        remote{options.remote ? std::make_unique<RemoteLink>(options.remote, options.on_event)
-                              : nullptr},
+        remote{options.remote ? std::make_unique<RemoteLink>(options.remote, monitor) : nullptr},
         refresher{local.clock(), options.refresh_ahead,
                   [this, reload](const std::vector<Key>& keys) { reload(*this, keys); },
                   options.on_event} {
@@ -121,25 +112,28 @@ class Engine final : public TierListener {
     entry.ttl = fill.ttl;
   }
 
-  [[nodiscard]] Stats stats() const noexcept {
+  [[nodiscard]] Stats stats() {
+    Stats stats = monitor.stats();
     const LocalStats tier = local.stats();
-    return {tier.hits,
-            counters.total(EngineEvent::remote_hit),
-            counters.total(EngineEvent::load),
-            counters.total(EngineEvent::query),
-            counters.total(EngineEvent::shared_load),
-            counters.total(EngineEvent::filtered),
-            counters.total(EngineEvent::load_error),
-            remote ? remote->errors() : 0,
-            tier.evictions,
-            tier.expirations};
+    stats.local_hits = tier.hits;
+    stats.removals = tier.removals;
+    stats.weight = local.values().weight();
+    stats.capacity = options.capacity;
+    stats.loads_running = options.load_limit->running();
+    stats.loads_waiting = options.load_limit->waiting();
+    stats.loads_refused = options.load_limit->refused();
+    stats.is_store_breaker_open = store_breaker.is_open();
+    stats.is_remote_breaker_open = remote && remote->is_breaker_open();
+    stats.is_local_bypassed = !local.is_trusted(local.clock().now());
+    return stats;
   }
 
+  Monitor monitor;
   const Options<Key, Value> options;
   const std::unique_ptr<Source<Key, Value>> source;  // Null where callers bring the loader.
   const HomeProcess home;
   Local local;
-  ThreadCounters<EngineEvent> counters;
+
   Breaker store_breaker{"the store", local.clock(), 2, Duration{1000}};
   /// Numbers the followers of loads; see `Read`.
   std::atomic<std::uint64_t> tickets{0};
@@ -148,6 +142,7 @@ class Engine final : public TierListener {
                           [this](int writers) { local.clear(writers); }};
 
   Refresher<Key> refresher;
+  Extensions<Key> extensions;
 
  private:
   [[nodiscard]] static Duration jittered(Duration ttl, double jitter) {
@@ -174,7 +169,8 @@ class Engine final : public TierListener {
   }
 
   void on_failure(const char* cause) noexcept override {
-    report(options.on_event, {Event::Kind::warning, std::string{"invalidations cannot be heard: "} + cause});
+    report(options.on_event,
+           {Event::Kind::warning, std::string{"invalidations cannot be heard: "} + cause});
   }
 
   void on_filled() noexcept override { remote->announce_news(); }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cachewright/core/change_log.hpp"
+#include "cachewright/policy/backlog_age.hpp"
 #include "cachewright/policy/sink.hpp"
 #include "cachewright/policy/write.hpp"
 
@@ -74,7 +75,10 @@ class Flusher {
   /// Whether another journal has taken the keys over.
   [[nodiscard]] bool is_ousted() const noexcept { return is_ousted_.load(); }
 
+  [[nodiscard]] Duration age() const { return age_.age(clock().exact_now()); }
+
   void on_append() {
+    age_.on_append(clock().now());
     if (is_backing_off_) return;
     const Duration delay = log_.pending() >= options_.batch_size ? Duration{0} : options_.max_delay;
     job_.run_by(after(clock().exact_now(), delay));
@@ -162,6 +166,7 @@ class Flusher {
   /// Returns whether another batch should follow at once.
   bool note_progress() {
     const std::int64_t flushed = log_.complete_up_to();
+    age_.on_progress(flushed);
     const std::lock_guard lock{mutex_};
     flushed_ = flushed;
     progressed_.notify_all();
@@ -202,6 +207,9 @@ class Flusher {
 
   void announce_dead_letter(const DeadLetter& letter) noexcept {
     has_new_dead_letters_ = true;
+    report(engine_->options.on_event,
+           {Event::Kind::warning,
+            "the change to key " + letter.key + " is a dead letter: " + letter.reason});
     try {
       if (options_.on_dead_letter) options_.on_dead_letter(letter);
     } catch (...) {
@@ -246,6 +254,7 @@ class Flusher {
   const std::shared_ptr<EngineType> engine_;
   ChangeLog& log_;
   const FlushOptions options_;
+  BacklogAge age_{log_, clock().now()};
   Duration backoff_ = first_backoff;  // The job's own, as is `paused_until_`.
   Instant paused_until_ = 0;
   std::atomic<bool> is_ousted_{false};

@@ -20,6 +20,7 @@
 #include "cachewright/eviction/ttl.hpp"
 #include "cachewright/guard/key_filter.hpp"
 #include "cachewright/local/tier.hpp"
+#include "cachewright/policy/explanation.hpp"
 #include "cachewright/policy/miss.hpp"
 #include "cachewright/policy/options.hpp"
 #include "cachewright/policy/tag_table.hpp"
@@ -29,7 +30,9 @@ namespace cachewright::detail {
 template <class Key, class Value, class Eviction>
 class LocalState {
  public:
-  using Values = LocalTier<Key, Value, Eviction>;
+  /// When an entry was loaded, in tenths of a second.
+  using Birth = std::uint32_t;
+  using Values = LocalTier<Key, Value, Eviction, Birth>;
   using MissType = Miss<Key, Value>;
   using Role = typename MissType::Role;
 
@@ -39,6 +42,7 @@ class LocalState {
     std::size_t weight = 1;
     Duration ttl{0};
     Instant start = 0;  // When the TTL began.
+    Duration age{0};    // At that time.
 
     [[nodiscard]] Ref<Value> share() const noexcept { return node ? node->share() : Ref<Value>{}; }
   };
@@ -47,7 +51,8 @@ class LocalState {
       : values_{{options.capacity, options.ttl, options.ttl_for, options.weigher,
                  options.on_removal, options.on_event, options.clock}},
         absences_{{.capacity = absent_capacity(options), .clock = options.clock}},
-        trusted_until_{options.remote ? 0 : end_of_time},
+        unwatched_until_{options.remote ? 0 : end_of_time},
+        trusted_until_{unwatched_until_.load()},
         grace_{options.stale_if_error},
         margin_{options.stale_if_error + options.refresh_ahead} {}
 
@@ -63,14 +68,51 @@ class LocalState {
   [[nodiscard]] Instant before_expiry(Instant now) const noexcept { return now + grace_.count(); }
 
   /// Whether news of other processes' writes is recent enough to serve from this tier.
-  [[nodiscard, gnu::always_inline]] bool is_trusted(Instant now) const noexcept {
-    if (clock().manual() != nullptr) [[unlikely]] {
-      now = coarse_now();
-    }
-    return now < trusted_until_.load(std::memory_order_acquire) && home_.is_here();
+  [[nodiscard]] bool is_trusted(Instant now) const noexcept {
+    return is_before(trusted_until_, now);
   }
 
-  void trust_until(Instant moment) noexcept { trusted_until_.store(moment); }
+  /// Whether it is also unwatched. One test serves both, so watching costs nothing while it is off.
+  [[nodiscard, gnu::always_inline]] bool is_plain(Instant now) const noexcept {
+    return is_before(unwatched_until_, now);
+  }
+
+  void trust_until(Instant moment) noexcept {
+    const std::lock_guard lock{trust_mutex_};
+    trusted_until_ = moment;
+    unwatched_until_ = watchers_ > 0 ? 0 : moment;
+  }
+
+  /// While it has watchers, every read is shown to the extensions. `change` is +1 or -1.
+  void watch(int change) noexcept {
+    const std::lock_guard lock{trust_mutex_};
+    unwatched_until_ = (watchers_ += change) > 0 ? 0 : trusted_until_.load();
+  }
+
+  [[nodiscard]] bool is_watched() const noexcept {
+    return watchers_.load(std::memory_order_relaxed) != 0;
+  }
+
+  [[nodiscard]] bool has_absence(std::uint64_t hash, KeyView<Key> key, Instant now) {
+    return absences_.weight() > 0 && absences_.find(hash, key, now);
+  }
+
+  [[nodiscard]] Holding inspect(const Key& key) {
+    const std::uint64_t hash = hash_key(key);
+    const Instant now = clock().now();
+    Holding holding;
+    const auto value = values_.inspect(hash, key, before_expiry(now));
+    if (const auto found = value ? value : absences_.inspect(hash, key, now)) {
+      holding.content = value ? Holding::Content::value : Holding::Content::absence;
+      holding.ttl = Duration{found->first - (value ? before_expiry(now) : now)};
+      holding.age = Duration{100} * static_cast<Birth>(birth_at(now) - found->second);
+    }
+    Shard& shard = shard_of(hash);
+    const std::lock_guard lock{shard.mutex};
+    holding.is_loading = leader_of(shard, hash, key) != nullptr;
+    holding.is_writing = clearers_.load() > 0 || shard.fences.contains(key);
+    return holding;
+  }
 
   /// Answers the miss from this tier, looking values up at `look_at` if given, or else makes it a
   /// follower or the leader.
@@ -170,7 +212,7 @@ class LocalState {
 
  private:
   /// Apart from the values, so that a flood of missing keys cannot push real rows out.
-  using Absences = LocalTier<Key, std::monostate, Ttl>;
+  using Absences = LocalTier<Key, std::monostate, Ttl, Birth>;
 
   struct Fence {
     int writers = 0;
@@ -194,6 +236,16 @@ class LocalState {
     if (options.absent_ttl == Duration{0}) return 0;
     return std::min(options.capacity, std::max<std::size_t>(share, 1024));
   }
+
+  [[nodiscard, gnu::always_inline]] bool is_before(const std::atomic<Instant>& limit,
+                                                   Instant now) const noexcept {
+    if (clock().manual() != nullptr) [[unlikely]] {
+      now = coarse_now();
+    }
+    return now < limit.load(std::memory_order_acquire) && home_.is_here();
+  }
+
+  static Birth birth_at(Instant moment) noexcept { return static_cast<Birth>(moment / 100); }
 
   Shard& shard_of(std::uint64_t hash) noexcept { return shards_[hash >> 58]; }
 
@@ -227,13 +279,16 @@ class LocalState {
   void store(std::uint64_t hash, const Key& key, Fill& fill, const Conditions& conditions,
              Instant now, Leftovers& leftovers) {
     const Instant expiry = clock().expiry(fill.start, fill.ttl);
+    const Birth birth = birth_at(fill.start - fill.age.count());
     if (fill.node) {
       if (absences_.weight() > 0) absences_.erase(hash, key, leftovers.absences);
+      fill.node->note = birth;
       fill.node->set_expiry(expiry > now ? after(expiry, grace_) : expiry);
       values_.insert(hash, fill.node, fill.weight, now, leftovers.values);
     } else {
       values_.erase(hash, key, leftovers.values);
       auto absence = Absences::NodeType::make(key, std::monostate{}, conditions);
+      absence->note = birth;
       absence->set_expiry(expiry);
       absences_.insert(hash, absence, 1, now, leftovers.absences);
     }
@@ -243,7 +298,10 @@ class LocalState {
   TagTable tags_;
   Values values_;
   Absences absences_;
+  std::atomic<Instant> unwatched_until_;
   std::atomic<Instant> trusted_until_;
+  std::atomic<int> watchers_{0};
+  SpinMutex trust_mutex_;  // Guards changes to those three.
   const HomeProcess home_;
   const Duration grace_;  // A value's node outlives it by this, for `stale_if_error`.
   const Duration margin_;

@@ -55,6 +55,7 @@ struct Miss {
   std::uint64_t epoch = 0;
   Conditions conditions;
 
+  bool has_tags = false;  // Whether `tags` has been worked out.
   bool may_cache = true;
   bool is_fenced = false;  // By a write of this cache, which the shared tier may not know of.
   /// A follower's place in the order of arrival; for a leader, the `good_below` of its result.

@@ -83,24 +83,11 @@ struct WarmOptions {
   std::stop_token stop{};
 };
 
-/// Counts since the cache was made. Hits include cached absence.
-struct Stats {
-  std::uint64_t local_hits = 0;
-  std::uint64_t remote_hits = 0;
-  std::uint64_t loads = 0;         ///< Keys asked of the store.
-  std::uint64_t queries = 0;       ///< Calls of a loader; a batch is one.
-  std::uint64_t shared_loads = 0;  ///< Misses answered by another caller's load.
-  std::uint64_t filtered = 0;      ///< Misses that the Bloom filter answered.
-  std::uint64_t load_errors = 0;
-  std::uint64_t remote_errors = 0;
-  std::uint64_t evictions = 0;
-  std::uint64_t expirations = 0;
-};
-
 namespace detail {
 
 template <class Key, class Value>
-[[nodiscard]] Options<Key, Value> validated(Options<Key, Value> options) {
+[[nodiscard]] Options<Key, Value> validated(Options<Key, Value> options,
+                                            EventHook hook_for_problems) {
   require(options.ttl > Duration{0}, "ttl must be positive");
   require(options.ttl_jitter >= 0 && options.ttl_jitter < 1, "ttl_jitter must be in [0, 1)");
   require(options.absent_ttl >= Duration{0}, "absent_ttl must not be negative");
@@ -114,6 +101,7 @@ template <class Key, class Value>
           "refresh_ahead must be from 0 to under the shortest jittered ttl");
   require(options.stale_if_error >= Duration{0}, "stale_if_error must not be negative");
   options.stale_if_error = std::min(options.stale_if_error, Duration{end_of_time / 4});
+  options.on_event = std::move(hook_for_problems);
   options.absent_ttl = std::min(options.absent_ttl, options.ttl);
   if (!options.load_limit) options.load_limit = std::make_shared<LoadLimit>();
   return options;

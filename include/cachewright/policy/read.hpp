@@ -11,7 +11,6 @@
 // ticket before each step that proves its result current. Later arrivals go round once more.
 
 #include <algorithm>
-#include <array>
 #include <optional>
 #include <span>
 #include <vector>
@@ -25,6 +24,7 @@ namespace cachewright::detail {
 struct ReadMode {
   bool is_fresh = false;    // The in-process tier may not answer.
   bool is_refresh = false;  // Reloads what is about to expire, and waits for nobody.
+  bool is_alone = false;    // Asks the store, and neither shares nor caches the answer.
   std::optional<double> jitter{};
 };
 
@@ -67,8 +67,9 @@ class Read {
     engine_.home.require_here("this cache");
     if (ActiveLoad::any()) refuse_cycles(misses);
     try {
-      for (; !misses.empty(); misses = select(misses, Role::undecided)) {
+      for (bool is_first = true; !misses.empty(); misses = select(misses, Role::undecided)) {
         for (MissType* miss : misses) enlist(*miss);
+        if (std::exchange(is_first, false)) count_local_misses(misses);
         lead(select(misses, Role::leader));
         for (MissType* miss : select(misses, Role::follower)) follow(*miss);
         load_alone(select(misses, Role::loner));
@@ -79,6 +80,8 @@ class Read {
       report_current_error(engine_.options.on_event);
     }
   }
+
+  [[nodiscard]] bool has_queried() const noexcept { return has_queried_; }
 
  private:
   using Role = typename MissType::Role;
@@ -121,7 +124,7 @@ class Read {
   }
 
   void enlist(MissType& miss) {
-    if (UnitOfWork::current() != nullptr) {
+    if (mode_.is_alone || UnitOfWork::current() != nullptr) {
       miss.role = Role::loner;  // Its snapshot may be old, and may hold uncommitted writes.
       return;
     }
@@ -137,6 +140,12 @@ class Read {
     if (miss.result) request_refresh(miss);  // It is here because the hit path would not take it.
   }
 
+  void count_local_misses(Misses misses) {
+    std::size_t count = 0;
+    for (const MissType* miss : misses) count += miss->role != Role::done ? 1 : 0;
+    if (!mode_.is_refresh && !mode_.is_alone) engine_.monitor.add(Tally::local_miss, count);
+  }
+
   [[nodiscard]] bool may_hit() const noexcept {
     return !(mode_.is_fresh && engine_.remote) && engine_.local.is_trusted(now_);
   }
@@ -150,7 +159,7 @@ class Read {
   bool serve_stale(Misses misses) {
     now_ = engine_.local.clock().now();
     if (engine_.options.stale_if_error == Duration{0} || mode_.is_fresh || mode_.is_refresh ||
-        !may_hit() || UnitOfWork::current() != nullptr) {
+        mode_.is_alone || !may_hit() || UnitOfWork::current() != nullptr) {
       return false;
     }
     return std::ranges::all_of(misses, [&](MissType* miss) {
@@ -173,7 +182,7 @@ class Read {
     } else {
       miss.result = shared->value;
       miss.role = Role::done;
-      engine_.counters.add(EngineEvent::shared_load);
+      engine_.monitor.add(Tally::shared_load);
     }
   }
 
@@ -200,7 +209,7 @@ class Read {
 
   /// Once for each load, before the load begins.
   void watch_tags(MissType& miss) {
-    if (miss.role != Role::leader || !miss.conditions.empty()) return;
+    if (miss.role != Role::leader || std::exchange(miss.has_tags, true)) return;
     miss.tags = engine_.tags_of(miss.key);
     if (!miss.tags.empty()) engine_.local.depend(miss, engine_.local.tags().watch(miss.tags));
   }
@@ -266,6 +275,7 @@ class Read {
       miss->remote->tags = miss->tags;
       miss->remote->ttl = engine_.options.ttl;
     }
+    if (token_.empty() && !mode_.is_refresh) engine_.monitor.add(Tally::remote_miss, asked.size());
     token_ = random_token();
     if (!engine_.remote->attempt([&](SharedTier& tier) {
           tier.lease(entries_of(asked), token_, lease_duration, mode_.is_refresh);
@@ -295,8 +305,9 @@ class Read {
         row ? (engine_.options.ttl_for ? never : engine_.options.ttl) : engine_.options.absent_ttl;
     Fill fill = engine_.prepare(miss.key, std::move(row), miss.conditions, now_,
                                 std::min(entry.ttl, longest));
+    fill.age = entry.age;
     miss.ticket = ticket;
-    engine_.counters.add(EngineEvent::remote_hit);
+    engine_.monitor.add(Tally::remote_hit);
     complete(miss, fill);
     if (is_due) request_refresh(miss);
     return true;
@@ -374,12 +385,17 @@ class Read {
         UnitOfWork::current() == nullptr ? engine_.options.load_limit.get() : nullptr;
     ActiveLoad active{&engine_, &misses, limit, patience_};
     return engine_.store_breaker.run([&] {
-      engine_.counters.add(EngineEvent::query);
-      engine_.counters.add(EngineEvent::load, misses.size());
+      engine_.monitor.add(Tally::query);
+      engine_.monitor.add(Tally::load, misses.size());
+      has_queried_ = true;
+      Monitor::Span span{engine_.monitor, Event::Kind::load};
       try {
-        return call();
+        auto rows = call();
+        span.end(misses.size());
+        return rows;
       } catch (...) {
-        engine_.counters.add(EngineEvent::load_error);
+        span.end(misses.size(), std::current_exception());
+        engine_.monitor.add(Tally::load_error);
         // A batch's error may belong to another key, so its followers try for themselves.
         if (misses.size() == 1) failed_ = misses.front();
         throw;
@@ -393,7 +409,7 @@ class Read {
   }
 
   void complete_as_filtered(MissType& miss) {
-    engine_.counters.add(EngineEvent::filtered);
+    engine_.monitor.add(Tally::filtered);
     complete(miss, Row{});
   }
 
@@ -433,6 +449,7 @@ class Read {
   std::optional<std::uint64_t> ticket_;
   std::string token_;
   const MissType* failed_ = nullptr;
+  bool has_queried_ = false;
 };
 
 }  // namespace cachewright::detail

@@ -1,11 +1,13 @@
 #pragma once
 
+#include "cachewright/policy/auditor.hpp"
 #include "cachewright/policy/basic_cache.hpp"
 
 namespace cachewright {
 
 /// A cache that owns its loader. Callers wrap their writes in `write`.
-template <CacheKey Key, std::move_constructible Value, EvictionStrategy Eviction = Adaptive>
+template <detail::KeyArgument Key, detail::ValueArgument Value,
+          detail::StrategyArgument Eviction = Adaptive>
 class ReadThrough : public BasicCache<Key, Value, Eviction> {
   using Base = BasicCache<Key, Value, Eviction>;
 
@@ -14,8 +16,7 @@ class ReadThrough : public BasicCache<Key, Value, Eviction> {
   ///
   /// Throws `InvalidArgument`, naming the option, if one is out of range.
   template <class From>
-    requires ReadableStoreOf<From, Key, Value> || LoaderOf<From, Key, Value> ||
-             BatchLoaderOf<From, Key, Value>
+    requires(!std::derived_from<From, Base>)
   explicit ReadThrough(From from, Options<Key, Value> options = {})
       : Base{std::move(options), make_source(std::move(from))} {}
 
@@ -37,6 +38,26 @@ class ReadThrough : public BasicCache<Key, Value, Eviction> {
   /// Skips the in-process tier, so it sees every write that any process has finished.
   [[nodiscard]] Ref<Value> get(KeyView<Key> key, Fresh /*fresh*/) {
     return this->read_fresh(key, *this->engine()->source);
+  }
+
+  /// As `get`, without blocking: calls `done` once, at once for an in-process hit, and otherwise on
+  /// a background thread. Misses share loads with blocking callers, and are batched if the source
+  /// can.
+  ///
+  /// Throws `Overloaded`, and does not call `done`, if 65,536 reads are waiting. Destroying the
+  /// cache waits for loads under way, and fails the other reads.
+  void get_async(const Key& key, ReadCallback<Value> done) {
+    this->read_async(key, [] { return nullptr; }, std::move(done));
+  }
+
+  /// From now on, compares this share of the cached entries that are read with the store, in the
+  /// background. `stats()` counts those that differ, and `on_event` names them. 0 turns it off.
+  void audit(double share) {
+    static_assert(
+        Base::Engine::is_shareable,
+        "an audit needs a key and a value with CACHEWRIGHT_FIELDS or a cachewright::Codec");
+    detail::require(share >= 0 && share <= 1, "an audit's share must be from 0 to 1");
+    this->template extension<detail::Auditor<typename Base::Engine>>().set_share(share);
   }
 
   /// One result for each key, in order. A source that can batch gets the misses in one call, up to

@@ -12,6 +12,7 @@
 #include "cachewright/core/clock.hpp"
 #include "cachewright/core/shared_tier.hpp"
 #include "cachewright/guard/breaker.hpp"
+#include "cachewright/policy/monitor.hpp"
 
 namespace cachewright::detail {
 
@@ -55,18 +56,21 @@ class RemoteLink {
     std::list<Hold>::iterator hold_;
   };
 
-  RemoteLink(std::shared_ptr<SharedTier> tier, EventHook on_event)
-      : tier_{std::move(tier)}, on_event_{std::move(on_event)} {
+  RemoteLink(std::shared_ptr<SharedTier> tier, Monitor& monitor)
+      : tier_{std::move(tier)}, monitor_{monitor} {
     renewer_.run_by(after(precise_now(), renewal_period));
   }
 
   /// Calls `use(tier)` behind the breaker.
   template <class Use>
   void call(Use use) {
+    Latencies::Stopwatch stopwatch{monitor_.remote_calls, false};
     try {
       breaker_.run([&] { use(*tier_); });
+      stopwatch.stop();
     } catch (...) {
-      ++errors_;
+      stopwatch.stop();
+      monitor_.add(Tally::remote_error);
       throw;
     }
   }
@@ -101,7 +105,7 @@ class RemoteLink {
     has_news_.wait_until(lock, deadline, [&] { return news_.load() != seen; });
   }
 
-  [[nodiscard]] std::uint64_t errors() const noexcept { return errors_.load(); }
+  [[nodiscard]] bool is_breaker_open() const noexcept { return breaker_.is_open(); }
 
  private:
   static constexpr Duration renewal_period{500};
@@ -128,10 +132,11 @@ class RemoteLink {
   }
 
   const std::shared_ptr<SharedTier> tier_;
-  const EventHook on_event_;
+  Monitor& monitor_;
+  const EventHook on_event_ = monitor_.hook_for_problems();
   // A heartbeat closes it, so a caller seldom has to be the probe.
   Breaker breaker_{"the shared tier", Clock{nullptr}, 1, Duration{30'000}};
-  std::atomic<std::uint64_t> errors_{0};
+
   std::mutex mutex_;
   std::list<Hold> holds_;  // Guarded by `mutex_`; oldest first.
   std::atomic<std::uint64_t> news_{0};

@@ -98,4 +98,14 @@ class StoreSink : public StoreSource<Key, Value, Store, Sink<Key, Value>> {
       };
 };
 
+template <template <class, class, class> class Made, class Key, class Value, class Store,
+          class... Rest>
+[[nodiscard]] std::unique_ptr<Source<Key, Value>> make_sink(Store store, const Rest&... rest) {
+  static_assert(StoreOf<Store, Key, Value>,
+                "a store needs load(key) -> std::optional<Value>, save(key, value) and erase(key)");
+  if constexpr (StoreOf<Store, Key, Value>)
+    return std::make_unique<Made<Key, Value, Store>>(std::move(store), rest...);
+  return nullptr;
+}
+
 }  // namespace cachewright::detail

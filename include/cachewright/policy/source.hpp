@@ -47,18 +47,24 @@ class LoaderSource final : public Source<Key, Value> {
  public:
   using Row = std::optional<Value>;
 
+  static_assert(LoaderOf<Load, Key, Value> || BatchLoaderOf<Load, Key, Value>,
+                "a loader must take a key and return std::optional<Value>, or take a vector of "
+                "keys and return a vector of those");
+
   explicit LoaderSource(Load load) : load_{std::forward<Load>(load)} {}
 
   Row load(const Key& key) override {
     if constexpr (LoaderOf<Load, Key, Value>) {
       return load_(key);
     } else {
-      return std::move(one_for_each(load_(std::vector<Key>{key}), 1).front());
+      return std::move(one_for_each(load_many({key}), 1).front());
     }
   }
 
   std::vector<Row> load_many(const std::vector<Key>& keys) override {
-    if constexpr (!LoaderOf<Load, Key, Value>) return load_(keys);
+    if constexpr (!LoaderOf<Load, Key, Value>) {
+      if constexpr (BatchLoaderOf<Load, Key, Value>) return load_(keys);
+    }
     return {};
   }
 

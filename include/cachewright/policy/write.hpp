@@ -41,6 +41,14 @@ void invalidate_locally(Local& local, const Targets<Key>& targets, int writers) 
   for (const Key& key : targets.keys) local.invalidate(key, writers);
 }
 
+/// Lifts the fences. `written` is the only target's new value, to cache if nothing overlapped.
+template <class Local, class Key>
+void lift_fences(Local& local, const Targets<Key>& targets, typename Local::Fill* written,
+                 std::uint64_t epoch) {
+  if (written != nullptr) return local.invalidate(targets.keys.front(), -1, written, epoch);
+  invalidate_locally(local, targets, -1);
+}
+
 /// Fences targets in this process alone, for a scope.
 template <class Local, class Key>
 class LocalFence {
@@ -51,15 +59,8 @@ class LocalFence {
   LocalFence(const LocalFence&) = delete;
   LocalFence& operator=(const LocalFence&) = delete;
 
-  ~LocalFence() {
-    if (written != nullptr) {
-      local_.invalidate(targets_.keys.front(), -1, written, epoch_);
-    } else {
-      invalidate_locally(local_, targets_, -1);
-    }
-  }
+  ~LocalFence() { lift_fences(local_, targets_, written, epoch_); }
 
-  /// The only target's new value, to cache if no other write overlapped.
   typename Local::Fill* written = nullptr;
 
  private:
@@ -134,6 +135,18 @@ class Write final : public UnitOfWork::Part {
   }
 
   void finish(bool may_land_later) override {
+    const std::size_t keys = targets_.keys.size();
+    try {
+      conclude(may_land_later);
+    } catch (...) {
+      span_.end(keys, std::current_exception());
+      throw;
+    }
+    span_.end(keys);
+  }
+
+ private:
+  void conclude(bool may_land_later) {
     renewals_.clear();
     const Duration hold = lasting(may_land_later ? intent_duration : Duration{0});
     try {
@@ -147,16 +160,9 @@ class Write final : public UnitOfWork::Part {
       if (!engine_->options.write_without_remote) throw WriteError{Outcome::applied, error.what()};
       return report_current_error(engine_->options.on_event);
     }
-    if (hold > Duration{0}) {
-      postpone(hold);
-    } else if (written_) {
-      engine_->local.invalidate(targets_.keys.front(), -1, &*written_, epoch_);
-    } else {
-      invalidate_locally(engine_->local, targets_, -1);
-    }
+    if (hold > Duration{0}) return postpone(hold);
+    lift_fences(engine_->local, targets_, written_ ? &*written_ : nullptr, epoch_);
   }
-
- private:
   [[nodiscard]] Duration lasting(Duration least) const noexcept {
     return Duration{after(least.count(), engine_->options.double_delete_delay)};
   }
@@ -224,6 +230,7 @@ class Write final : public UnitOfWork::Part {
 
   const std::shared_ptr<EngineType> engine_;
   const std::uint64_t epoch_ = engine_->local.epoch();
+  Monitor::Span span_{engine_->monitor, Event::Kind::write};
   TierWriter writer_;
   Targets<Key> targets_;
   TierTargets named_;

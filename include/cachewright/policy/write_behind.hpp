@@ -46,17 +46,13 @@ class JournaledSink final : public StoreSink<Key, Value, Store> {
 
 }  // namespace detail
 
-struct BacklogStats {
-  std::uint64_t pending = 0;       ///< Changes that have yet to reach the store; up to two a row.
-  std::uint64_t dead_letters = 0;  ///< Rejected rows that the journal keeps.
-};
-
 /// A cache that acknowledges a write once its journal holds it, and writes to the store later, in
 /// batches. `get` always sees pending changes; other processes see them once they are flushed.
 ///
 /// The writes throw `WriteError` if the journal is full until the timeout, or fails, and
 /// `InvalidArgument` for a key outside the journal's partition or inside a `transaction`.
-template <CacheKey Key, std::move_constructible Value, EvictionStrategy Eviction = Adaptive>
+template <detail::KeyArgument Key, detail::ValueArgument Value,
+          detail::StrategyArgument Eviction = Adaptive>
 class WriteBehind : public ReadThrough<Key, Value, Eviction> {
   using Base = ReadThrough<Key, Value, Eviction>;
   using Engine = typename Base::Engine;
@@ -69,7 +65,7 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
   ///
   /// Throws `InvalidArgument`, naming the owner, if another journal claims the same keys on the
   /// shared tier.
-  template <StoreOf<Key, Value> Store, std::derived_from<detail::ChangeLog> Log>
+  template <class Store, std::derived_from<detail::ChangeLog> Log>
   WriteBehind(Store store, Log journal, Options<Key, Value> options = {},
               FlushOptions flushing = {})
       : WriteBehind{std::make_shared<Log>(std::move(journal)), std::move(store), std::move(options),
@@ -77,26 +73,26 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
 
   /// Returns once the journal holds the change.
   void put(const Key& key, Value value) {
-    const Turn turn = take_turn({&key, 1}, false);
-    put_in_turn(key, std::move(value));
+    Draft draft = draft_for({key});
+    const Turn turn = take_turn(draft, false);
+    put_in_turn(draft, std::move(value));
   }
 
   /// The journal takes all of the rows or none.
   void put_many(const std::vector<std::pair<Key, Value>>& rows) {
     std::vector<Key> keys;
-    std::vector<detail::Change> changes;
-    for (const auto& [key, value] : rows) {
-      keys.push_back(key);
-      changes.push_back(describe(key, &value));
-    }
-    const Turn turn = take_turn(keys, false);
-    record(changes, {keys}, nullptr);
+    keys.reserve(rows.size());
+    for (const auto& row : rows) keys.push_back(row.first);
+    Draft draft = draft_for(std::move(keys));
+    for (std::size_t at = 0; at < rows.size(); ++at) set_value(draft, at, rows[at].second);
+    const Turn turn = take_turn(draft, false);
+    record(draft, nullptr);
   }
 
   void erase(const Key& key) {
-    const Turn turn = take_turn({&key, 1}, false);
-    const detail::Change change = describe(key, nullptr);
-    record({&change, 1}, {{key}}, nullptr);
+    const Draft draft = draft_for({key});
+    const Turn turn = take_turn(draft, false);
+    record(draft, nullptr);
   }
 
   /// Applies `edit` to a copy of the row, atomically among this cache's writes, and returns the
@@ -104,12 +100,13 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
   template <std::invocable<Value&> Edit>
     requires std::copy_constructible<Value>
   Ref<Value> update(const Key& key, Edit&& edit) {
-    const Turn turn = take_turn({&key, 1}, true);
+    Draft draft = draft_for({key});
+    const Turn turn = take_turn(draft, true);
     const Ref<Value> current = this->get(key);
     if (!current) return {};
     Value value = *current;
     edit(value);
-    return put_in_turn(key, std::move(value));
+    return put_in_turn(draft, std::move(value));
   }
 
   /// As `BasicCache::write`, but flushes first: a pending change would hide the write, and then
@@ -144,8 +141,8 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
     return writer_->log->partition_of(detail::row_name(sink(), key));
   }
 
-  [[nodiscard]] BacklogStats backlog() const noexcept {
-    return {writer_->log->pending(), writer_->log->dead()};
+  [[nodiscard]] BacklogStats backlog() const {
+    return {writer_->log->pending(), writer_->log->dead(), writer_->flusher.age()};
   }
 
  private:
@@ -166,7 +163,7 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
   WriteBehind(const std::shared_ptr<detail::ChangeLog>& log, Store store,
               Options<Key, Value> options, FlushOptions flushing)
       : Base{std::move(options),
-             std::make_unique<detail::JournaledSink<Key, Value, Store>>(std::move(store), log)},
+             detail::make_sink<detail::JournaledSink, Key, Value>(std::move(store), log)},
         writer_{detail::make_at_home<Writer>(this->engine(), log, std::move(flushing))} {}
 
   detail::Sink<Key, Value>& sink() noexcept {
@@ -177,7 +174,13 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
     return detail::deadline_in(this->engine()->options.timeout);
   }
 
-  Turn take_turn(std::span<const Key> keys, bool alone) {
+  /// A change for each key: an erase, until it gets a value.
+  struct Draft {
+    detail::Targets<Key> targets;
+    std::vector<detail::Change> changes{};
+  };
+
+  Draft draft_for(std::vector<Key> keys) {
     this->engine()->home.require_here("this cache");
     const auto* unit = detail::UnitOfWork::current();
     detail::require(unit == nullptr || !unit->is_transaction,
@@ -185,42 +188,54 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
     if (writer_->flusher.is_ousted()) {
       throw WriteError{Outcome::not_applied, "another journal has taken over these keys"};
     }
-    std::vector<std::string> rows;
-    for (const Key& key : keys) {
-      rows.push_back(detail::before_writing([&] { return detail::row_name(sink(), key); }));
-      if (writer_->log->partition_of(rows.back()) != writer_->partition) {
-        throw InvalidArgument{"the key " + key_text(key) + " is outside this journal's partition"};
+    Draft draft{{std::move(keys)}};
+    for (const Key& key : draft.targets.keys) {
+      const auto identity = detail::before_writing([&] { return sink().identity(key); });
+      if (identity) draft.targets.tags.push_back(detail::spelling_tag(*identity));
+      const std::string text = key_text(key);
+      draft.changes.push_back({identity.value_or(text), text, std::nullopt});
+      if (writer_->log->partition_of(draft.changes.back().row) != writer_->partition) {
+        throw InvalidArgument{"the key " + text + " is outside this journal's partition"};
       }
     }
+    return draft;
+  }
+
+  Turn take_turn(const Draft& draft, bool alone) {
+    std::vector<std::string> rows;
+    rows.reserve(draft.changes.size());
+    for (const detail::Change& change : draft.changes) rows.push_back(change.row);
     return {writer_->turns, std::move(rows), alone, deadline()};
   }
 
-  detail::Change describe(const Key& key, const Value* value) {
-    detail::Change change{detail::row_name(sink(), key), key_text(key), std::nullopt};
-    if (value != nullptr) {
-      sink().check(key, *value);
-      change.value = detail::encode_value(*value);
-    }
-    return change;
+  void set_value(Draft& draft, std::size_t at, const Value& value) {
+    detail::before_writing([&] { sink().check(draft.targets.keys[at], value); });
+    draft.changes[at].value = detail::encode_value(value);
   }
 
-  Ref<Value> put_in_turn(const Key& key, Value value) {
+  Ref<Value> put_in_turn(Draft& draft, Value value) {
     Engine& engine = *this->engine();
-    const detail::Change change = describe(key, &value);
-    auto fill = engine.prepare(key, std::move(value), {}, engine.local.clock().now());
+    set_value(draft, 0, value);
+    auto fill = engine.prepare(draft.targets.keys.front(), std::move(value), {},
+                               engine.local.clock().now());
     Ref<Value> handle = fill.share();
-    record({&change, 1}, {{key}}, &fill);
+    record(draft, &fill);
     return handle;
   }
 
-  void record(std::span<const detail::Change> changes, detail::Targets<Key> targets,
-              typename Engine::Fill* written) {
+  void record(const Draft& draft, typename Engine::Fill* written) {
     Engine& engine = *this->engine();
-    targets = detail::with_other_spellings(engine, std::move(targets));
-    detail::LocalFence fence{engine.local, targets};
-    writer_->log->append(changes, deadline(), [this] { writer_->flusher.hurry(); });
-    if (targets.tags.empty() && !engine.options.tags_for) fence.written = written;
-    writer_->flusher.on_append();
+    detail::Monitor::Span span{engine.monitor, Event::Kind::write};
+    try {
+      detail::LocalFence fence{engine.local, draft.targets};
+      writer_->log->append(draft.changes, deadline(), [this] { writer_->flusher.hurry(); });
+      if (draft.targets.tags.empty() && !engine.options.tags_for) fence.written = written;
+      writer_->flusher.on_append();
+    } catch (...) {
+      span.end(draft.changes.size(), std::current_exception());
+      throw;
+    }
+    span.end(draft.changes.size());
   }
 
   std::shared_ptr<Writer> writer_;

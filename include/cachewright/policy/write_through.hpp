@@ -16,17 +16,19 @@ namespace cachewright {
 ///
 /// The writes throw what the store throws, unchanged, and `WriteError` if the shared tier fails.
 /// Either way the cache is left equal to the store.
-template <CacheKey Key, std::move_constructible Value, EvictionStrategy Eviction = Adaptive>
+template <detail::KeyArgument Key, detail::ValueArgument Value,
+          detail::StrategyArgument Eviction = Adaptive>
 class WriteThrough : public ReadThrough<Key, Value, Eviction> {
   using Base = ReadThrough<Key, Value, Eviction>;
   using Writing = typename Base::Writing;
 
  public:
-  /// Takes the store by value; `std::ref` and `std::shared_ptr` work too.
-  template <StoreOf<Key, Value> Store>
+  /// Takes a `StoreOf<Key, Value>` by value; `std::ref` and `std::shared_ptr` work too.
+  template <class Store>
+    requires(!std::derived_from<Store, Base>)
   explicit WriteThrough(Store store, Options<Key, Value> options = {})
       : Base{std::move(options),
-             std::make_unique<detail::StoreSink<Key, Value, Store>>(std::move(store))} {}
+             detail::make_sink<detail::StoreSink, Key, Value>(std::move(store))} {}
 
   /// Saves the row, and caches it unless another write to the key overlapped.
   void put(const Key& key, Value value) {

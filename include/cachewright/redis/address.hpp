@@ -26,14 +26,17 @@ struct Address {
     const std::string_view family = take_until(scheme, '+');
     std::optional<std::string> number = url.take("db");
     if ((family == "redis" && scheme == "unix") || url.scheme == "unix") {
-      if (!url.endpoints.empty() || url.path.empty()) url.refuse("write a socket as redis+unix:///path");
+      if (!url.endpoints.empty() || url.path.empty())
+        url.refuse("write a socket as redis+unix:///path");
       seeds.push_back({'/' + url.path});
     } else if ((family == "redis" || family == "rediss") &&
                (scheme.empty() || scheme == "cluster" || scheme == "sentinel")) {
       mode = scheme.empty() ? Mode::single : scheme == "cluster" ? Mode::cluster : Mode::sentinel;
       if (const std::string_view rest = read_hosts(url); !rest.empty()) number = rest;
     } else {
-      url.refuse("the scheme must be redis:// or rediss://, alone or with +cluster or +sentinel, or redis+unix://");
+      url.refuse(
+          "the scheme must be redis:// or rediss://, alone or with +cluster or +sentinel, or "
+          "redis+unix://");
     }
     const std::optional<TlsFiles> files = url.take_tls(family == "rediss");
     if (!url.parameters.empty()) url.refuse("it has a parameter that its scheme does not take");
@@ -66,13 +69,16 @@ struct Address {
   /// Returns the part of the path that is the database.
   std::string_view read_hosts(Url& url) {
     if (url.endpoints.empty()) url.refuse("it has no host");
-    if (mode == Mode::single && url.endpoints.size() > 1) url.refuse("only a cluster or Sentinel has several hosts");
-    for (const Endpoint& each : url.endpoints) seeds.push_back(each.or_port(mode == Mode::sentinel ? 26379 : 6379));
+    if (mode == Mode::single && url.endpoints.size() > 1)
+      url.refuse("only a cluster or Sentinel has several hosts");
+    for (const Endpoint& each : url.endpoints)
+      seeds.push_back(each.or_port(mode == Mode::sentinel ? 26379 : 6379));
     std::string_view path = url.path;
     if (mode != Mode::sentinel) return path;
     service = take_until(path, '/');
     if (service.empty()) url.refuse("the path must be the primary's name, as in /mymaster");
-    sentinel_credentials = {url.take("sentinel_user").value_or(""), url.take("sentinel_password").value_or("")};
+    sentinel_credentials = {url.take("sentinel_user").value_or(""),
+                            url.take("sentinel_password").value_or("")};
     return path;
   }
 };

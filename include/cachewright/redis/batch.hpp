@@ -35,9 +35,11 @@ class Batch {
   }
 
   /// Returns how many replies that asks for.
-  std::size_t write(const Command& command, const ServerId& server, bool is_cluster, std::string& out) const {
+  std::size_t write(const Command& command, const ServerId& server, bool is_cluster,
+                    std::string& out) const {
     if (command.is_asked) out += "*1\r\n$6\r\nASKING\r\n";
-    const std::size_t end = &command == &commands.back() ? pipeline.bytes().size() : (&command)[1].begin;
+    const std::size_t end =
+        &command == &commands.back() ? pipeline.bytes().size() : (&command)[1].begin;
     const std::size_t start = out.size();
     out += pipeline.bytes().substr(command.begin, end - command.begin);
     if (command.stamp_at != 0) {

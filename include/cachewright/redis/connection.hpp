@@ -24,10 +24,12 @@ inline void check_reply(const redisReply& reply, const std::string& server) {
   const std::string message{text_of(reply)};
   if (message.starts_with("NOAUTH")) throw InvalidArgument{server + ": it needs a password"};
   const std::string lower = lowercase(message);
-  for (const char* refusal : {"noperm", "err unknown", "unsupported", "not supported", "not allowed",
-                              "support disabled", "the user executing the script", "acl failure"}) {
+  for (const char* refusal :
+       {"noperm", "err unknown", "unsupported", "not supported", "not allowed", "support disabled",
+        "the user executing the script", "acl failure"}) {
     if (lower.find(refusal) != std::string::npos) {
-      throw InvalidArgument{(server + ": it refuses a command that the cache needs: ").append(message)};
+      throw InvalidArgument{
+          (server + ": it refuses a command that the cache needs: ").append(message)};
     }
   }
   throw Unavailable{server + ": " + message};
@@ -37,14 +39,16 @@ inline void check_reply(const redisReply& reply, const std::string& server) {
 /// here, because hiredis would raise SIGPIPE.
 class Connection {
  public:
-  Connection(const Address& address, Duration timeout) : Connection{address, address.seeds.front(), timeout} {}
+  Connection(const Address& address, Duration timeout)
+      : Connection{address, address.seeds.front(), timeout} {}
 
   Connection(const Address& address, const Endpoint& endpoint, Duration timeout)
       : name_{name_of(endpoint)}, timeout_{timeout} {
     const timeval patience = to_timeval(timeout);
     const Deadline deadline = deadline_in(timeout);
-    context_.reset(endpoint.port != 0 ? redisConnectWithTimeout(endpoint.host.c_str(), endpoint.port, patience)
-                                      : redisConnectUnixWithTimeout(endpoint.host.c_str(), patience));
+    context_.reset(endpoint.port != 0
+                       ? redisConnectWithTimeout(endpoint.host.c_str(), endpoint.port, patience)
+                       : redisConnectUnixWithTimeout(endpoint.host.c_str(), patience));
     if (!context_) throw std::bad_alloc{};
     if (context_->err != 0 && has_passed(deadline)) fail<Timeout>("timed out connecting");
     if (context_->err != 0 || redisSetTimeout(context_.get(), patience) != REDIS_OK) {
@@ -53,7 +57,8 @@ class Connection {
     fcntl(socket(), F_SETFD, FD_CLOEXEC);
     context_->reader->maxbuf = kept_buffer;
     if (address.tls) start_tls(address, endpoint);
-    if (!address.credentials.password.empty() || !address.credentials.user.empty()) authenticate(address.credentials);
+    if (!address.credentials.password.empty() || !address.credentials.user.empty())
+      authenticate(address.credentials);
     if (address.database != 0) select(address.database);
   }
 
@@ -194,7 +199,8 @@ class Connection {
   void select(std::uint16_t database) {
     const std::string number = std::to_string(database);
     const Reply reply = exchange(Pipeline{}.command({"SELECT", number}));
-    if (reply->type == REDIS_REPLY_ERROR && text_of(*reply).find("DB index") != std::string_view::npos) {
+    if (reply->type == REDIS_REPLY_ERROR &&
+        text_of(*reply).find("DB index") != std::string_view::npos) {
       fail<InvalidArgument>("it has no database " + number);
     }
     check_reply(*reply, name_);

@@ -36,7 +36,8 @@ class Doorbell {
   /// Returns `sockets` with their events set.
   std::vector<pollfd> wait(std::vector<pollfd> sockets, Duration timeout) const {
     sockets.push_back({ends_[0], POLLIN, 0});
-    poll(sockets.data(), sockets.size(), static_cast<int>(std::max<Duration::rep>(timeout.count(), 0)));
+    poll(sockets.data(), sockets.size(),
+         static_cast<int>(std::max<Duration::rep>(timeout.count(), 0)));
     if (std::array<char, 64> rings{}; sockets.back().revents != 0) {
       [[maybe_unused]] const auto drained = read(ends_[0], rings.data(), rings.size());
     }

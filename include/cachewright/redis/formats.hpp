@@ -24,7 +24,9 @@ inline constexpr std::size_t checksum_size = 8;
 /// A body: a checksum, the time in milliseconds since 1970, a list of tags (each its token and then
 /// its name), a boolean that says whether there is a row, and the row's bytes.
 struct Body {
-  [[nodiscard]] static std::array<char, checksum_size> checksum(std::string_view key, std::string_view head, std::string_view row) noexcept {
+  [[nodiscard]] static std::array<char, checksum_size> checksum(std::string_view key,
+                                                                std::string_view head,
+                                                                std::string_view row) noexcept {
     std::uint64_t sum = stable_hash(row, stable_hash(head, stable_hash(key)));
     std::array<char, checksum_size> bytes{};
     for (char& byte : bytes) byte = static_cast<char>(std::exchange(sum, sum >> 8));
@@ -35,11 +37,12 @@ struct Body {
   [[nodiscard]] static std::string head(const TierEntry& entry, std::string_view stamps) {
     std::string head;
     const auto now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
-write_head(head, Kind::natural, static_cast<std::uint64_t>(now.time_since_epoch().count()));
-write_head(head, Kind::list, entry.tags.size());
+    write_head(head, Kind::natural, static_cast<std::uint64_t>(now.time_since_epoch().count()));
+    write_head(head, Kind::list, entry.tags.size());
     head += stamps;
     write_head(head, Kind::boolean, entry.bytes ? 1 : 0);
-    return head.insert(0, checksum(entry.key, head, entry.bytes.value_or("")).data(), checksum_size);
+    return head.insert(0, checksum(entry.key, head, entry.bytes.value_or("")).data(),
+                       checksum_size);
   }
 
   /// Nothing if the bytes are damaged, or belong to another key.
@@ -50,8 +53,8 @@ write_head(head, Kind::list, entry.tags.size());
     Body body;
     std::uint64_t number = 0;
     if (!in.head(Kind::natural, number)) return std::nullopt;
-body.stored_at += Duration{static_cast<Duration::rep>(number)};
-if (!in.head(Kind::list, number)) return std::nullopt;
+    body.stored_at += Duration{static_cast<Duration::rep>(number)};
+    if (!in.head(Kind::list, number)) return std::nullopt;
     for (std::string_view stamp; number > 0; --number) {
       if (!in.bytes(stamp) || stamp.size() < token_size) return std::nullopt;
       body.stamps.push_back(stamp);
@@ -60,13 +63,13 @@ if (!in.head(Kind::list, number)) return std::nullopt;
     const std::size_t row_at = content.size() - in.remaining();
     const std::string_view row = content.substr(row_at);
     const auto sum = checksum(key, content.substr(0, row_at), row);
-if (!bytes.starts_with({sum.data(), sum.size()})) return std::nullopt;
+    if (!bytes.starts_with({sum.data(), sum.size()})) return std::nullopt;
     if (number != 0) body.row = row;
     return body;
   }
 
   std::chrono::sys_time<Duration> stored_at{};
-std::vector<std::string_view> stamps;
+  std::vector<std::string_view> stamps;
   std::optional<std::string_view> row;
 };
 

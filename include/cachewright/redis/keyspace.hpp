@@ -8,8 +8,8 @@
 namespace cachewright::detail::redis {
 
 /// One tier's names, and the shape of its commands. A single server counts as one slot, whose keys
-/// a command may mix. In a cluster each slot has a generation of its own, and a script gets one key,
-/// because only that works while a slot moves.
+/// a command may mix. In a cluster each slot has a generation of its own, and a script gets one
+/// key, because only that works while a slot moves.
 class Keyspace {
  public:
   /// `tier` is already escaped.
@@ -59,7 +59,8 @@ class Keyspace {
   }
 
   /// The same for a script that works on a slot's generation or filter.
-  Pipeline& call(Batch& batch, Script script, std::string_view token, std::size_t arguments, HashSlot home) const {
+  Pipeline& call(Batch& batch, Script script, std::string_view token, std::size_t arguments,
+                 HashSlot home) const {
     begin_call(batch, home, script, 1, arguments).word(generation_key(home));
     return batch.stamp().word(token).word(generation_key(home));
   }
@@ -69,7 +70,8 @@ class Keyspace {
   void for_every_slot(Add add, Take take) const {
     for (std::size_t next = 0; next < slots();) {
       Batch batch;
-      while (next < slots() && batch.commands.size() < 4096) add(batch, static_cast<HashSlot>(next++));
+      while (next < slots() && batch.commands.size() < 4096)
+        add(batch, static_cast<HashSlot>(next++));
       router.run(batch);
       for (const Batch::Command& command : batch.commands) take(text_of(*command.reply));
     }
@@ -82,21 +84,28 @@ class Keyspace {
   const std::string channel;
 
  private:
-  Pipeline& begin_call(Batch& batch, HashSlot home, Script script, std::size_t keys, std::size_t arguments) const {
-    return batch.add(home, 6 + keys + arguments).word("EVALSHA").word(router.hash_of(script)).word(std::to_string(keys));
+  Pipeline& begin_call(Batch& batch, HashSlot home, Script script, std::size_t keys,
+                       std::size_t arguments) const {
+    return batch.add(home, 6 + keys + arguments)
+        .word("EVALSHA")
+        .word(router.hash_of(script))
+        .word(std::to_string(keys));
   }
 
   const std::string generation_key_;
 };
 
-[[nodiscard]] inline std::string_view flag(bool value) noexcept { return value ? "1" : "0"; }
+[[nodiscard]] inline std::string_view flag(bool value) noexcept {
+  return value ? "1" : "0";
+}
 
 [[nodiscard]] inline std::string milliseconds(Duration span) {
   return std::to_string(std::clamp<Duration::rep>(span.count(), 0, end_of_time));
 }
 
 /// The replies' texts, joined. They must have `size` letters in all.
-[[nodiscard]] inline std::string letters_of(std::span<const Batch::Command> commands, std::size_t size) {
+[[nodiscard]] inline std::string letters_of(std::span<const Batch::Command> commands,
+                                            std::size_t size) {
   std::string letters;
   for (const Batch::Command& command : commands) letters += text_of(*command.reply);
   if (letters.size() != size) throw Unavailable{"Redis: a script's answer has the wrong length"};

@@ -21,16 +21,19 @@ using ScriptHashes = std::array<std::string, script_bodies.size()>;
 class Carrier : public PrimaryConnection {
  public:
   Carrier(const Address& address, const Endpoint& endpoint, Duration timeout)
-      : PrimaryConnection{address, endpoint, timeout}, is_cluster_{address.mode == Address::Mode::cluster} {
+      : PrimaryConnection{address, endpoint, timeout},
+        is_cluster_{address.mode == Address::Mode::cluster} {
     Pipeline setup;
     for (const std::string_view body : script_bodies) {
       setup.begin(3).word("SCRIPT").word("LOAD").word(script_prelude, body);
     }
-    std::ranges::transform(run(setup), hashes.begin(), [](const Reply& reply) { return text_of(*reply); });
+    std::ranges::transform(run(setup), hashes.begin(),
+                           [](const Reply& reply) { return text_of(*reply); });
   }
 
   void load(const Parcel& parcel) {
-    for (const Batch::Command* command : parcel.commands) loaded_ += parcel.batch->write(*command, id(), is_cluster_, out_);
+    for (const Batch::Command* command : parcel.commands)
+      loaded_ += parcel.batch->write(*command, id(), is_cluster_, out_);
   }
 
   void depart() {
@@ -59,9 +62,11 @@ class Carrier : public PrimaryConnection {
 
 class Node {
  public:
-  Node(const Address& address, const Endpoint& its_endpoint, std::size_t connections, Duration timeout)
+  Node(const Address& address, const Endpoint& its_endpoint, std::size_t connections,
+       Duration timeout)
       : endpoint{its_endpoint},
-        pool{name_of(endpoint), connections, timeout, [=, this] {
+        pool{name_of(endpoint), connections, timeout,
+             [=, this] {
                auto connection = std::make_unique<Carrier>(address, endpoint, timeout);
                note(connection->id());
                return connection;
@@ -83,7 +88,8 @@ class Node {
     try {
       carry(group);
     } catch (...) {
-      for (Caller* each = self.next; each != nullptr; each = each->next) each->failure = copy_of_current_error();
+      for (Caller* each = self.next; each != nullptr; each = each->next)
+        each->failure = copy_of_current_error();
       finish(self.next);
       throw;
     }
@@ -108,7 +114,9 @@ class Node {
 
   /// A POSIX semaphore, since unlike the standard one it may be destroyed as soon as it wakes.
   struct Caller {
-    explicit Caller(const Parcel& its_parcel) noexcept : parcel{its_parcel} { sem_init(&signal, 0, 0); }
+    explicit Caller(const Parcel& its_parcel) noexcept : parcel{its_parcel} {
+      sem_init(&signal, 0, 0);
+    }
     Caller(const Caller&) = delete;
     Caller& operator=(const Caller&) = delete;
     ~Caller() { sem_destroy(&signal); }
@@ -154,9 +162,11 @@ class Node {
   void carry(const Caller* group) {
     const auto connection = pool.borrow();
     try {
-      for (const Caller* each = group; each != nullptr; each = each->next) connection->load(each->parcel);
+      for (const Caller* each = group; each != nullptr; each = each->next)
+        connection->load(each->parcel);
       connection->depart();
-      for (const Caller* each = group; each != nullptr; each = each->next) connection->unload(each->parcel);
+      for (const Caller* each = group; each != nullptr; each = each->next)
+        connection->unload(each->parcel);
     } catch (const Unavailable&) {
       pool.close_all();
       throw;

@@ -26,7 +26,8 @@ class OpenSslSession final : public TlsSession {
     SSL_set_bio(ssl_.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
     SSL_set_connect_state(ssl_.get());
     if (!is_address(hosts_.front())) {
-      SSL_ctrl(ssl_.get(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, hosts_.front().data());
+      SSL_ctrl(ssl_.get(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
+               hosts_.front().data());
     }
   }
 
@@ -63,31 +64,38 @@ class OpenSslSession final : public TlsSession {
 
   static bool is_address(const std::string& host) {
     std::array<unsigned char, 16> bytes{};
-    return inet_pton(AF_INET, host.c_str(), bytes.data()) == 1 || inet_pton(AF_INET6, host.c_str(), bytes.data()) == 1;
+    return inet_pton(AF_INET, host.c_str(), bytes.data()) == 1 ||
+           inet_pton(AF_INET6, host.c_str(), bytes.data()) == 1;
   }
 
   bool shake_hands() {
     const int result = SSL_do_handshake(ssl_.get());
     if (const long verdict = SSL_get_verify_result(ssl_.get()); verdict != X509_V_OK) {
       ERR_clear_error();
-      throw InvalidArgument{std::string{"its certificate is not trusted: "} + X509_verify_cert_error_string(verdict)};
+      throw InvalidArgument{std::string{"its certificate is not trusted: "} +
+                            X509_verify_cert_error_string(verdict)};
     }
     if (result != 1) {
       require_more_input(result);
       return false;
     }
-    const std::unique_ptr<X509, void (*)(X509*)> certificate{SSL_get_peer_certificate(ssl_.get()), X509_free};
+    const std::unique_ptr<X509, void (*)(X509*)> certificate{SSL_get_peer_certificate(ssl_.get()),
+                                                             X509_free};
     // An address among the others would let one server of a network pass for any other.
-    is_ready_ = certificate && std::ranges::any_of(hosts_, [&](const std::string& host) {
-      if (is_address(host)) return host == hosts_.front() && X509_check_ip_asc(certificate.get(), host.c_str(), 0) == 1;
-      return X509_check_host(certificate.get(), host.data(), host.size(), 0, nullptr) == 1;
-    });
+    is_ready_ =
+        certificate && std::ranges::any_of(hosts_, [&](const std::string& host) {
+          if (is_address(host))
+            return host == hosts_.front() &&
+                   X509_check_ip_asc(certificate.get(), host.c_str(), 0) == 1;
+          return X509_check_host(certificate.get(), host.data(), host.size(), 0, nullptr) == 1;
+        });
     if (!is_ready_) throw InvalidArgument{"its certificate is not for the host " + hosts_.front()};
     return true;
   }
 
   void require_more_input(int result) const {
-    if (SSL_get_error(ssl_.get(), result) != SSL_ERROR_WANT_READ) throw Unavailable{take_openssl_error()};
+    if (SSL_get_error(ssl_.get(), result) != SSL_ERROR_WANT_READ)
+      throw Unavailable{take_openssl_error()};
   }
 
   std::vector<std::string> hosts_;
@@ -103,7 +111,8 @@ class OpenSslContext final : public TlsContext {
     SSL_CTX* context = context_.get();
     if (context == nullptr) throw std::bad_alloc{};
     const auto check = [](int result, const std::string& file) {
-      if (result != 1) throw InvalidArgument{"TLS cannot use " + file + ": " + take_openssl_error()};
+      if (result != 1)
+        throw InvalidArgument{"TLS cannot use " + file + ": " + take_openssl_error()};
     };
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
@@ -125,7 +134,8 @@ class OpenSslContext final : public TlsContext {
   }
 
  private:
-  std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context_{SSL_CTX_new(TLS_client_method()), SSL_CTX_free};
+  std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context_{SSL_CTX_new(TLS_client_method()),
+                                                        SSL_CTX_free};
 };
 
 }  // namespace cachewright::detail::redis

@@ -24,7 +24,8 @@ class PrimaryConnection : public Connection {
   PrimaryConnection(const Address& address, const Endpoint& endpoint, Duration timeout)
       : Connection{address, endpoint, timeout} {
     const Reply info = run({"INFO", "server"});
-    const std::string mode = std::string{info_field(*info, "redis_mode")}.append(info_field(*info, "server_mode"));
+    const std::string mode =
+        std::string{info_field(*info, "redis_mode")}.append(info_field(*info, "server_mode"));
     if (mode == "sentinel") fail<InvalidArgument>("it is a Sentinel; use redis+sentinel://");
     if (mode == "cluster" && address.mode != Address::Mode::cluster) {
       fail<InvalidArgument>("it is a cluster node; use redis+cluster://");
@@ -38,7 +39,8 @@ class PrimaryConnection : public Connection {
   /// Brings the id up to date. Throws if the server is a replica now.
   void inquire() {
     const Reply info = run({"INFO", "replication"});
-    if (info_field(*info, "role") != "master") fail<Unavailable>("it is a replica, and may be stale");
+    if (info_field(*info, "role") != "master")
+      fail<Unavailable>("it is a replica, and may be stale");
     take_half(*info, "master_replid", half);
   }
 

@@ -2,10 +2,10 @@
 
 #include <hiredis/hiredis.h>
 
-#include <cstddef>
-#include <initializer_list>
 #include <array>
 #include <charconv>
+#include <cstddef>
+#include <initializer_list>
 #include <memory>
 #include <span>
 #include <string>

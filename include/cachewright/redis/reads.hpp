@@ -15,7 +15,8 @@ class Reads {
     Batch batch;
     keys_.in_parts(entries, [&](TierEntries part) {
       const HashSlot slot = keys_.slot(keys_.entry_prefix, part.front()->key);
-      Pipeline& words = batch.add(slot, 2 + part.size()).word("MGET").word(keys_.generation_key(slot));
+      Pipeline& words =
+          batch.add(slot, 2 + part.size()).word("MGET").word(keys_.generation_key(slot));
       for (const TierEntry* entry : part) words.word(keys_.entry_prefix, entry->key);
       for (const TierEntry* entry : with_ttl ? part : TierEntries{}) {
         batch.add(slot, 2).word("PTTL").word(keys_.entry_prefix, entry->key);
@@ -32,7 +33,8 @@ class Reads {
   }
 
   void lease(TierEntries entries, const std::string& token, Duration duration, bool refresh) const {
-    using Wanted = std::pair<TierEntry*, std::string>;  // With the start of the value that was read.
+    using Wanted =
+        std::pair<TierEntry*, std::string>;  // With the start of the value that was read.
     std::vector<Wanted> wanted;
     for (TierEntry* entry : entries) wanted.emplace_back(entry, std::exchange(entry->note, {}));
     stamp_tags(entries, token);
@@ -40,28 +42,33 @@ class Reads {
     if (wanted.empty()) return;
     Batch batch;
     keys_.in_parts(std::span{wanted}, [&](std::span<Wanted> part) {
-      Pipeline& words = keys_.call(batch, Script::lease, token, 2 + part.size(), keys_.entry_prefix, part,
-                                   [](const Wanted& each) -> auto& { return each.first->key; });
+      Pipeline& words =
+          keys_.call(batch, Script::lease, token, 2 + part.size(), keys_.entry_prefix, part,
+                     [](const Wanted& each) -> auto& { return each.first->key; });
       words.word(milliseconds(duration)).word(flag(refresh));
       for (const Wanted& each : part) words.word(each.second);
     });
     keys_.router.run(batch);
     const std::string answers = letters_of(batch.commands, wanted.size());
-    for (std::size_t at = 0; at < wanted.size(); ++at) wanted[at].first->state = state_of(answers[at]);
+    for (std::size_t at = 0; at < wanted.size(); ++at)
+      wanted[at].first->state = state_of(answers[at]);
   }
 
   /// Sends what `batch` already holds in the same round trip.
   void fill(TierEntries entries, const std::string& token, Batch& batch) const {
     const std::size_t earlier = batch.commands.size();
     keys_.in_parts(entries, [&](TierEntries part) {
-      Pipeline& words = keys_.call(batch, Script::fill, token, 1 + 2 * part.size(), keys_.entry_prefix, part, &TierEntry::key);
+      Pipeline& words = keys_.call(batch, Script::fill, token, 1 + 2 * part.size(),
+                                   keys_.entry_prefix, part, &TierEntry::key);
       words.word(keys_.channel);
       for (const TierEntry* entry : part) {
-        words.word(milliseconds(entry->ttl)).word(Body::head(*entry, entry->note), entry->bytes.value_or(""));
+        words.word(milliseconds(entry->ttl))
+            .word(Body::head(*entry, entry->note), entry->bytes.value_or(""));
       }
     });
     keys_.router.run(batch);
-    const std::string answers = letters_of(std::span{batch.commands}.subspan(earlier), entries.size());
+    const std::string answers =
+        letters_of(std::span{batch.commands}.subspan(earlier), entries.size());
     for (std::size_t at = 0; at < entries.size(); ++at) {
       entries[at]->state = answers[at] == 'y' ? State::present : State::missing;
     }
@@ -97,6 +104,7 @@ class Reads {
 
   void take_values(TierEntries entries, Batch::Command& command, std::vector<Stamp>& tags) const {
     const std::shared_ptr<const redisReply> values = std::move(command.reply);
+    const auto now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
     const std::string_view generation = token_in(element(*values, 0), command.server);
     for (std::size_t at = 0; at < entries.size(); ++at) {
       TierEntry& entry = *entries[at];
@@ -105,12 +113,14 @@ class Reads {
       entry.storage = values;
       entry.note = value.substr(0, header_size + checksum_size);
       entry.tags.clear();
-      if (value.size() < header_size || value[0] != 'V' || value.substr(1, token_size) != generation) continue;
+      if (value.size() < header_size || value[0] != 'V' ||
+          value.substr(1, token_size) != generation)
+        continue;
       const std::optional<Body> body = Body::parse(entry.key, value.substr(header_size));
       if (!body) continue;
       entry.state = State::present;
       entry.bytes = body->row;
-      entry.stored_at = body->stored_at;
+      entry.age = std::max(now - body->stored_at, Duration{0});
       for (const std::string_view stamp : body->stamps) {
         entry.tags.emplace_back(stamp.substr(token_size));
         tags.push_back({&entry, stamp.substr(0, token_size), keys_.tag_key(entry.tags.back())});
@@ -129,7 +139,8 @@ class Reads {
     keys_.in_parts(tags, [&](std::span<const Stamp> part) {
       for (std::size_t at = 0; at < part.size(); ++at) {
         const std::string_view stored = element(*next->reply, at);
-        if (!stored.starts_with('T') || token_in(stored.substr(1), next->server) != part[at].token) {
+        if (!stored.starts_with('T') ||
+            token_in(stored.substr(1), next->server) != part[at].token) {
           part[at].entry->state = State::missing;
         }
       }
@@ -147,7 +158,8 @@ class Reads {
     if (tags.empty()) return;
     Batch batch;
     keys_.in_parts(std::span{tags}, [&](std::span<std::string> part) {
-      keys_.call(batch, Script::stamp_tags, token, 1, "", part).word(milliseconds(entries.front()->ttl));
+      keys_.call(batch, Script::stamp_tags, token, 1, "", part)
+          .word(milliseconds(entries.front()->ttl));
     });
     keys_.router.run(batch);
     const std::string stamps = letters_of(batch.commands, tags.size() * token_size);

@@ -18,7 +18,10 @@ class Router {
 
   /// Throws unless a primary answers.
   Router(Address its_address, std::size_t connections, Duration its_timeout)
-      : address{std::move(its_address)}, timeout{its_timeout}, connections_{connections}, discovery_{address, timeout} {
+      : address{std::move(its_address)},
+        timeout{its_timeout},
+        connections_{connections},
+        discovery_{address, timeout} {
     require(connections > 0, "connections must be positive");
     require(timeout > Duration{0}, "timeout must be positive");
     adopt(discovery_.ask());
@@ -33,7 +36,9 @@ class Router {
   }
 
   [[nodiscard]] bool is_cluster() const noexcept { return address.mode == Address::Mode::cluster; }
-  [[nodiscard]] const std::string& hash_of(Script script) const noexcept { return hashes_[static_cast<std::size_t>(script)]; }
+  [[nodiscard]] const std::string& hash_of(Script script) const noexcept {
+    return hashes_[static_cast<std::size_t>(script)];
+  }
 
   [[nodiscard]] std::shared_ptr<const Map> map() const {
     const std::lock_guard lock{mutex_};
@@ -74,7 +79,8 @@ class Router {
   void refresh(bool is_needed) {
     std::unique_lock lock{discovery_mutex_, std::defer_lock};
     if (is_needed) lock.lock();
-    if (!is_needed && (!lock.try_lock() || precise_now() < after(refreshed_at_, Duration{50}))) return;
+    if (!is_needed && (!lock.try_lock() || precise_now() < after(refreshed_at_, Duration{50})))
+      return;
     try {
       adopt(discovery_.ask());
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the primary may well be up.
@@ -102,7 +108,8 @@ class Router {
   };
   using Stops = std::vector<Stop>;
 
-  static void add(Stops& stops, const std::shared_ptr<Node>& node, const Batch& batch, Batch::Command& command) {
+  static void add(Stops& stops, const std::shared_ptr<Node>& node, const Batch& batch,
+                  Batch::Command& command) {
     auto stop = std::ranges::find(stops, node, &Stop::node);
     if (stop == stops.end()) stop = stops.insert(stop, {node, {&batch}});
     stop->parcel.commands.push_back(&command);
@@ -111,7 +118,8 @@ class Router {
   /// Sends to all of the servers before it waits for any.
   static void exchange(Stops& stops) {
     if (stops.size() == 1) return stops.front().node->exchange(stops.front().parcel);
-    std::ranges::sort(stops, {}, &Stop::node);  // Or two callers could each hold what the other needs.
+    std::ranges::sort(stops, {},
+                      &Stop::node);  // Or two callers could each hold what the other needs.
     std::vector<Pool<Carrier>::Loan> loans;
     loans.reserve(stops.size());
     std::size_t at = 0;
@@ -139,13 +147,15 @@ class Router {
         if (code == "TRYAGAIN") continue;
         if (code != "MOVED" && code != "ASK") {
           // A new connection loads the scripts again, and may find the new primary.
-          if (code == "NOSCRIPT" || text_of(*command->reply).find("READONLY") != std::string_view::npos) {
+          if (code == "NOSCRIPT" ||
+              text_of(*command->reply).find("READONLY") != std::string_view::npos) {
             node->pool.close_all();
           }
           check_reply(*command->reply, name_of(node->endpoint));
         }
         take_until(rest, ' ');
-        const auto target = redirect(announced_endpoint(rest, node->endpoint), command->slot, code == "MOVED");
+        const auto target =
+            redirect(announced_endpoint(rest, node->endpoint), command->slot, code == "MOVED");
         command->is_asked = code == "ASK";
         command->reply.reset();
         if (command->is_asked) add(asked, target, batch, *command);
@@ -182,7 +192,8 @@ class Router {
     Map next{std::move(topology), {}};
     for (const Endpoint& endpoint : next.topology.primaries) {
       std::shared_ptr<Node> node = find(endpoint);
-      next.nodes.push_back(node ? std::move(node) : std::make_shared<Node>(address, endpoint, connections_, timeout));
+      next.nodes.push_back(node ? std::move(node)
+                                : std::make_shared<Node>(address, endpoint, connections_, timeout));
     }
     map_ = std::make_shared<const Map>(std::move(next));
   }

@@ -12,7 +12,8 @@ using HashSlot = std::uint16_t;
 inline constexpr std::size_t slot_count = 16'384;
 
 /// The slot of the key `prefix` + `rest`, which has no braces: its CRC-16/XMODEM.
-[[nodiscard]] inline HashSlot slot_of(std::string_view prefix, std::string_view rest = {}) noexcept {
+[[nodiscard]] inline HashSlot slot_of(std::string_view prefix,
+                                      std::string_view rest = {}) noexcept {
   unsigned crc = 0;
   for (const std::string_view part : {prefix, rest}) {
     for (const char each : part) {

@@ -2,9 +2,10 @@
 
 // Hears other processes' notices from every primary, on connections and a thread of its own.
 //
-// Redis answers a connection in order. So when all primaries have answered a PING, and are still all
-// the primaries, every notice published before it was sent has been delivered: that is the heartbeat.
-// After a reconnection some may be lost, so listeners are emptied before their next heartbeat.
+// Redis answers a connection in order. So when all primaries have answered a PING, and are still
+// all the primaries, every notice published before it was sent has been delivered: that is the
+// heartbeat. After a reconnection some may be lost, so listeners are emptied before their next
+// heartbeat.
 
 #include <atomic>
 #include <functional>
@@ -12,7 +13,7 @@
 #include <set>
 #include <thread>
 
-#include "cachewright/redis/audience.hpp"
+#include "cachewright/core/audience.hpp"
 #include "cachewright/redis/doorbell.hpp"
 #include "cachewright/redis/formats.hpp"
 #include "cachewright/redis/router.hpp"
@@ -23,7 +24,9 @@ class Subscriber {
  public:
   /// `on_new_primary` runs after a restart or a failover, and again until it does not throw.
   Subscriber(Router& router, std::string origin, std::function<void()> on_new_primary)
-      : router_{router}, origin_{std::move(origin)}, on_new_primary_{std::move(on_new_primary)},
+      : router_{router},
+        origin_{std::move(origin)},
+        on_new_primary_{std::move(on_new_primary)},
         thread_{[this] { run(); }} {}
 
   Subscriber(const Subscriber&) = delete;
@@ -57,7 +60,8 @@ class Subscriber {
 
   struct Link {
     Link(const Router& router, std::shared_ptr<Node> its_node)
-        : node{std::move(its_node)}, inquirer{router.address, node->endpoint, router.timeout},
+        : node{std::move(its_node)},
+          inquirer{router.address, node->endpoint, router.timeout},
           listener{router.address, node->endpoint, router.timeout} {}
 
     std::shared_ptr<Node> node;
@@ -77,7 +81,8 @@ class Subscriber {
         last_complaint.clear();
       } catch (const std::exception& error) {
         if (suspect_) std::exchange(suspect_, nullptr)->pool.close_all();
-        const bool is_new = std::exchange(last_complaint, error.what()) != error.what() || has_beaten_;
+        const bool is_new =
+            std::exchange(last_complaint, error.what()) != error.what() || has_beaten_;
         has_beaten_ = false;
         links_.clear();
         audience.for_each([&](Member& member) { complain(member, error, is_new); });
@@ -90,7 +95,8 @@ class Subscriber {
   void complain(Member& member, const std::exception& error, bool is_new) {
     const bool is_refusal = dynamic_cast<const InvalidArgument*>(&error) != nullptr;
     if (is_new) member.listener.on_failure(error.what());
-    audience.answer(member, is_refusal ? std::make_exception_ptr(InvalidArgument{error.what()}) : nullptr);
+    audience.answer(member,
+                    is_refusal ? std::make_exception_ptr(InvalidArgument{error.what()}) : nullptr);
   }
 
   /// Returns when there is a primary that it does not listen to.
@@ -121,14 +127,17 @@ class Subscriber {
     }
   }
 
-  std::list<Link>::iterator owes_pong() { return std::ranges::find(links_, true, &Link::owes_pong); }
+  std::list<Link>::iterator owes_pong() {
+    return std::ranges::find(links_, true, &Link::owes_pong);
+  }
 
   /// Subscribes new members on the way, and lowers `period` to the shortest that any wants.
   bool ping_if_due(Instant& last_ping, Duration& period) {
     std::vector<std::string> channels;
     audience.for_each([&](Member& member) {
       period = std::min(period, member.period);
-      if (std::exchange(member.requested_on, connection_number_) != connection_number_) channels.push_back(member.channel);
+      if (std::exchange(member.requested_on, connection_number_) != connection_number_)
+        channels.push_back(member.channel);
     });
     if (channels.empty() && precise_now() < after(last_ping, period)) return false;
     last_ping = precise_now();
@@ -138,8 +147,10 @@ class Subscriber {
       Pipeline pipeline;
       for (const std::string& channel : channels) {
         pipeline.command({"SUBSCRIBE", channel});
-        // A cluster passes every message to every node, so each node's scripts have their own channel.
-        if (router_.is_cluster()) pipeline.begin(2).word("SUBSCRIBE").word(channel, "{", link.inquirer.id().run());
+        // A cluster passes every message to every node, so each node's scripts have their own
+        // channel.
+        if (router_.is_cluster())
+          pipeline.begin(2).word("SUBSCRIBE").word(channel, "{", link.inquirer.id().run());
       }
       link.listener.request(pipeline.command({"PING"}).bytes(), 0);
       link.owes_pong = true;
@@ -171,7 +182,7 @@ class Subscriber {
   bool hears_every_primary() {
     std::set<ServerId> ids;
     const std::size_t turn = ++heartbeats_ % links_.size();
-    for (std::size_t index = 0; Link& link : links_) {
+    for (std::size_t index = 0; Link & link : links_) {
       suspect_ = link.node;
       link.inquirer.inquire();
       link.node->note(link.inquirer.id());
@@ -203,7 +214,8 @@ class Subscriber {
 
   bool has_link_to_each() {
     return std::ranges::all_of(router_.map()->nodes, [&](const std::shared_ptr<Node>& node) {
-      const auto link = std::ranges::find_if(links_, [&](const Link& each) { return each.node->endpoint == node->endpoint; });
+      const auto link = std::ranges::find_if(
+          links_, [&](const Link& each) { return each.node->endpoint == node->endpoint; });
       if (link != links_.end()) link->node = node;
       return link != links_.end();
     });
@@ -223,7 +235,8 @@ class Subscriber {
 
   void deliver(std::string_view channel, std::string_view notice) {
     if (channel == flush_channel) {
-      audience.for_each([](const Member& member) { member.listener.on_invalidated({.everything = true}); });
+      audience.for_each(
+          [](const Member& member) { member.listener.on_invalidated({.everything = true}); });
     } else if (notice.empty()) {
       audience.for_each([&](const Member& member) {
         if (member.channel == channel) member.listener.on_filled();

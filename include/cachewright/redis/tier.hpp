@@ -8,15 +8,18 @@ namespace cachewright::detail::redis {
 /// One named tier. A call is one round trip to each server, or two where entries have tags.
 class Tier final : public SharedTier {
  public:
-  Tier(std::shared_ptr<Client> client, const std::string& name) : client_{std::move(client)}, keys_{client_->router, name} {}
+  Tier(std::shared_ptr<Client> client, const std::string& name)
+      : client_{std::move(client)}, keys_{client_->router, name} {}
 
   void read(TierEntries entries, bool with_ttl) override { Reads{here()}.read(entries, with_ttl); }
 
-  void lease(TierEntries entries, const std::string& token, Duration duration, bool refresh) override {
+  void lease(TierEntries entries, const std::string& token, Duration duration,
+             bool refresh) override {
     Reads{here()}.lease(entries, token, duration, refresh);
   }
 
-  void extend(std::span<const std::string> keys, const std::string& token, Duration duration) override {
+  void extend(std::span<const std::string> keys, const std::string& token,
+              Duration duration) override {
     run_on(keys, Script::extend, token, milliseconds(duration));
   }
 
@@ -25,8 +28,10 @@ class Tier final : public SharedTier {
     Reads{here()}.fill(entries, token, batch);
   }
 
-  void fence(const TierTargets& targets, const TierWriter& writer, Duration duration, bool again) override {
-    write({targets.keys, targets.tags}, writer, [&](Writes writes) { writes.fence(targets, duration, again); });
+  void fence(const TierTargets& targets, const TierWriter& writer, Duration duration,
+             bool again) override {
+    write({targets.keys, targets.tags}, writer,
+          [&](Writes writes) { writes.fence(targets, duration, again); });
   }
 
   void settle(const TierTargets& targets, const TierWriter& writer, TierEntry* written) override {
@@ -45,42 +50,56 @@ class Tier final : public SharedTier {
     Duration unsettled{0};
     here().for_every_slot(
         [&](Batch& batch, HashSlot slot) {
-          keys_.call(batch, Script::begin_filter, token, 2, slot).word(bits).word(std::to_string(shape.probes));
+          keys_.call(batch, Script::begin_filter, token, 2, slot)
+              .word(bits)
+              .word(std::to_string(shape.probes));
         },
         [&](std::string_view answer) {
-          unsettled = std::max(unsettled, Duration{parse_integer<Duration::rep>(answer).value_or(0)});
+          unsettled =
+              std::max(unsettled, Duration{parse_integer<Duration::rep>(answer).value_or(0)});
         });
     return unsettled;
   }
 
-  bool fill_filter(std::span<const std::string> keys, const std::string& token, bool is_complete) override {
-    bool stands = run_on(keys, Script::fill_filter, token, flag(false)).find('n') == std::string::npos;
+  bool fill_filter(std::span<const std::string> keys, const std::string& token,
+                   bool is_complete) override {
+    bool stands =
+        run_on(keys, Script::fill_filter, token, flag(false)).find('n') == std::string::npos;
     if (!stands || !is_complete) return stands;
     keys_.for_every_slot(
-        [&](Batch& batch, HashSlot slot) { keys_.call(batch, Script::fill_filter, token, 1, slot).word(flag(true)); },
+        [&](Batch& batch, HashSlot slot) {
+          keys_.call(batch, Script::fill_filter, token, 1, slot).word(flag(true));
+        },
         [&](std::string_view answer) { stands = stands && answer == "y"; });
     return stands;
   }
 
   std::optional<std::string> claim(const TierClaim& claim) override {
     Batch batch;
-    here().call(batch, Script::claim, claim.journal, 4, "", std::span{&keys_.owners_key, 1})
-        .word(std::to_string(claim.index)).word(std::to_string(claim.count))
-        .word(claim.description).word(flag(claim.take_over));
+    here()
+        .call(batch, Script::claim, claim.journal, 4, "", std::span{&keys_.owners_key, 1})
+        .word(std::to_string(claim.index))
+        .word(std::to_string(claim.count))
+        .word(claim.description)
+        .word(flag(claim.take_over));
     const std::string objection = answer_to(batch);
     return objection.empty() ? std::nullopt : std::optional{objection};
   }
 
   void release(const TierClaim& claim) override {
     Batch batch;
-    batch.add(here().slot(keys_.owners_key), 3).word("HDEL").word(keys_.owners_key).word(claim.journal);
+    batch.add(here().slot(keys_.owners_key), 3)
+        .word("HDEL")
+        .word(keys_.owners_key)
+        .word(claim.journal);
     answer_to(batch);
   }
 
   std::shared_ptr<void> listen(TierListener& listener, Duration period) override {
     require_permissions();
     const auto seat = client_->subscriber.add(listener, keys_.channel, period);
-    return {&listener, [client = client_, seat](void*) { client->subscriber.audience.leave(seat); }};
+    return {&listener,
+            [client = client_, seat](void*) { client->subscriber.audience.leave(seat); }};
   }
 
  private:
@@ -96,16 +115,21 @@ class Tier final : public SharedTier {
     return answer;
   }
 
-  std::string run_on(std::span<const std::string> keys, Script script, const std::string& token, std::string_view argument) const {
+  std::string run_on(std::span<const std::string> keys, Script script, const std::string& token,
+                     std::string_view argument) const {
     Batch batch;
-    here().in_parts(keys, [&](auto part) { keys_.call(batch, script, token, 1, keys_.entry_prefix, part).word(argument); });
+    here().in_parts(keys, [&](auto part) {
+      keys_.call(batch, script, token, 1, keys_.entry_prefix, part).word(argument);
+    });
     return answer_to(batch);
   }
 
   /// Also tells this client's other caches.
   template <class Step>
   void write(const TierTargets& targets, const TierWriter& writer, Step step) {
-    const auto tell = [&] { client_->subscriber.audience.tell(keys_.channel, targets, writer.cache); };
+    const auto tell = [&] {
+      client_->subscriber.audience.tell(keys_.channel, targets, writer.cache);
+    };
     client_->recent.add(here().name, targets);
     try {
       step(Writes{keys_, client_->origin, writer.token});
@@ -119,10 +143,15 @@ class Tier final : public SharedTier {
   /// Finds out now what an ACL would otherwise refuse in the middle of a write.
   void require_permissions() const {
     Batch batch;
-    here().call(batch, Script::check, "", 3, HashSlot{0}).word(keys_.channel).word(keys_.entry_prefix, "0").word(keys_.tag_key("0"));
+    here()
+        .call(batch, Script::check, "", 3, HashSlot{0})
+        .word(keys_.channel)
+        .word(keys_.entry_prefix, "0")
+        .word(keys_.tag_key("0"));
     try {
       const std::string refused = answer_to(batch);
-      if (!refused.empty()) throw InvalidArgument{"Redis refuses a command that the cache needs: NOPERM " + refused};
+      if (!refused.empty())
+        throw InvalidArgument{"Redis refuses a command that the cache needs: NOPERM " + refused};
     } catch (const Unavailable&) {  // NOLINT(bugprone-empty-catch): a cache may start in an outage.
     }
   }

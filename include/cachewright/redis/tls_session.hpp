@@ -1,6 +1,7 @@
 #pragma once
 
-// What a connection needs of TLS. Including `cachewright/tls.hpp` anywhere in a program provides it.
+// What a connection needs of TLS. Including `cachewright/tls.hpp` anywhere in a program provides
+// it.
 
 #include <atomic>
 #include <memory>
@@ -39,7 +40,8 @@ CACHEWRIGHT_PROCESS_WIDE inline constinit std::atomic<TlsProvider> tls_provider{
 
 [[nodiscard]] inline std::shared_ptr<TlsContext> make_tls_context(const TlsFiles& files) {
   const TlsProvider provider = tls_provider.load();
-  require(provider != nullptr, "rediss:// needs #include <cachewright/tls.hpp>, and cachewright::tls");
+  require(provider != nullptr,
+          "rediss:// needs #include <cachewright/tls.hpp>, and cachewright::tls");
   return provider(files);
 }
 

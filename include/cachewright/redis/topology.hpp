@@ -12,7 +12,8 @@ namespace cachewright::detail::redis {
 [[nodiscard]] inline Endpoint announced_endpoint(std::string_view text, const Endpoint& speaker) {
   const std::size_t colon = std::min(text.rfind(':'), text.size());
   const auto port = parse_integer<std::uint16_t>(text.substr(std::min(colon + 1, text.size())));
-  if (port.value_or(0) == 0) throw Unavailable{name_of(speaker) + ": it names a server without a port"};
+  if (port.value_or(0) == 0)
+    throw Unavailable{name_of(speaker) + ": it names a server without a port"};
   return {colon > 0 ? std::string{text.substr(0, colon)} : speaker.host, *port};
 }
 
@@ -26,11 +27,14 @@ struct Topology {
     if (primaries.empty()) throw Unavailable{name_of(speaker) + ": its cluster has no primary"};
   }
 
-  [[nodiscard]] std::size_t owner_of(HashSlot slot) const noexcept { return owners.empty() ? 0 : owners[slot]; }
+  [[nodiscard]] std::size_t owner_of(HashSlot slot) const noexcept {
+    return owners.empty() ? 0 : owners[slot];
+  }
 
   /// Adds it if it is new.
   std::uint16_t index_of(const Endpoint& primary) {
-    const auto index = static_cast<std::size_t>(std::ranges::find(primaries, primary) - primaries.begin());
+    const auto index =
+        static_cast<std::size_t>(std::ranges::find(primaries, primary) - primaries.begin());
     if (index == primaries.size()) primaries.push_back(primary);
     return static_cast<std::uint16_t>(index);
   }
@@ -50,10 +54,12 @@ struct Topology {
     const auto is = [&](std::string_view flag) { return flags.find(flag) != std::string::npos; };
     is_settled = is_settled && !is(",handshake,");
     epoch = std::max(epoch, parse_integer<std::uint64_t>(fields[6]).value_or(0));
-    if (fields[1].empty() || is(",handshake,") || is(",noaddr,") || (is(",fail,") && line.empty())) return;
+    if (fields[1].empty() || is(",handshake,") || is(",noaddr,") || (is(",fail,") && line.empty()))
+      return;
     Endpoint endpoint = announced_endpoint(take_until(fields[1], '@'), speaker);
     take_until(fields[1], ',');
-    if (const auto hostname = take_until(fields[1], ','); !hostname.empty()) endpoint.host = hostname;
+    if (const auto hostname = take_until(fields[1], ','); !hostname.empty())
+      endpoint.host = hostname;
     if (!is(",master,")) return replicas.push_back(endpoint);
     const std::uint16_t index = index_of(endpoint);
     while (!line.empty()) {
@@ -72,7 +78,8 @@ class Discovery {
  public:
   Discovery(const Address& address, Duration timeout)
       : address_{address.mode == Address::Mode::sentinel ? address.for_sentinels() : address},
-        timeout_{timeout}, advisers_{address.seeds} {}
+        timeout_{timeout},
+        advisers_{address.seeds} {}
 
   /// Throws what the last one asked threw, if none knows.
   [[nodiscard]] Topology ask() {
@@ -94,7 +101,8 @@ class Discovery {
   Topology ask_sentinel() {
     const Reply reply = connection_->run({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", address_.service});
     const auto parts = elements_of(*reply);
-    if (parts.size() != 2) connection_->fail<InvalidArgument>("the Sentinel knows no primary " + address_.service);
+    if (parts.size() != 2)
+      connection_->fail<InvalidArgument>("the Sentinel knows no primary " + address_.service);
     const std::string text = std::string{text_of(*parts[0])}.append(":").append(text_of(*parts[1]));
     return Topology{announced_endpoint(text, advisers_.front())};
   }

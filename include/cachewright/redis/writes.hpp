@@ -30,12 +30,17 @@ class Writes {
  private:
   static constexpr std::size_t most_keys_in_flight = 4096;
 
-  void add(Script script, const TierTargets& targets, std::string_view first, std::string_view second) {
-    const auto call = [&](const TierTargets& part, std::string_view prefix, const std::vector<std::string>& names) {
+  void add(Script script, const TierTargets& targets, std::string_view first,
+           std::string_view second) {
+    const auto call = [&](const TierTargets& part, std::string_view prefix,
+                          const std::vector<std::string>& names) {
       if (in_flight_ >= most_keys_in_flight) send();
       in_flight_ += names.size();
       keys_.call(batch_, script, token_, 4, prefix, names)
-          .word(keys_.channel).word(write_notice(origin_, part)).word(first).word(second);
+          .word(keys_.channel)
+          .word(write_notice(origin_, part))
+          .word(first)
+          .word(second);
     };
     keys_.in_parts(std::span{targets.keys}, [&](auto part) {
       const TierTargets some{{part.begin(), part.end()}};
@@ -72,11 +77,15 @@ class Writes {
     keys_.for_every_slot(
         [&](Batch& batch, HashSlot slot) {
           const std::string generation = keys_.generation_key(slot);
-          for (const char* suffix : {"", ":filter", ":next"}) batch.add(slot, 2).word("UNLINK").word(generation, suffix);
+          for (const char* suffix : {"", ":filter", ":next"})
+            batch.add(slot, 2).word("UNLINK").word(generation, suffix);
         },
         [](std::string_view) {});
     Batch notice;
-    notice.add(0, 3).word("PUBLISH").word(keys_.channel).word(write_notice(origin_, {.everything = true}));
+    notice.add(0, 3)
+        .word("PUBLISH")
+        .word(keys_.channel)
+        .word(write_notice(origin_, {.everything = true}));
     keys_.router.run(notice);
   }
 

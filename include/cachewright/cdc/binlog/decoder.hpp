@@ -122,7 +122,8 @@ class BinlogDecoder {
     note_gtid();  // That of a transaction whose end could not be read.
     is_in_transaction_ = false;
     const bool keeps_set = position_.kind == Position::Kind::mysql_gtid;
-if (type == 33 && keeps_set) { in.take(1);
+    if (type == 33 && keeps_set) {
+      in.take(1);
       origin_.first = in.take(16);
       origin_.second.clear();
       number_ = in.number(8);
@@ -132,7 +133,7 @@ if (type == 33 && keeps_set) { in.take(1);
       const std::uint64_t number = in.number(8);
       domain_ = {in.number(4), server_};
       is_in_transaction_ = (in.number(1) & 1) == 0;
-if (!keeps_set) number_ = number;
+      if (!keeps_set) number_ = number;
     }
   }
 

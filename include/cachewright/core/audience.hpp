@@ -12,7 +12,7 @@
 
 #include "cachewright/core/shared_tier.hpp"
 
-namespace cachewright::detail::redis {
+namespace cachewright::detail {
 
 /// The caches that listen through one client. They are called with no lock held.
 class Audience {
@@ -92,4 +92,4 @@ class Audience {
   std::list<Member> members_;
 };
 
-}  // namespace cachewright::detail::redis
+}  // namespace cachewright::detail

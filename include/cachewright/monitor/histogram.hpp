@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+namespace cachewright {
+
+/// How long calls took. Calls of under 2 µs are timed one in 16, and counted 16 times.
+struct Histogram {
+  /// The upper bounds of all but the last bucket, in seconds.
+  static constexpr std::array<double, 13> bounds{1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01,
+                                                 0.03, 0.1,  0.3,  1,    3,    10};
+
+  std::array<std::uint64_t, bounds.size() + 1> counts{};
+  double seconds = 0;  ///< In all.
+};
+
+namespace detail {
+
+class Latencies {
+ public:
+  class Stopwatch {
+   public:
+    /// With `is_wanted`, the call is timed however quick it is.
+    Stopwatch(Latencies& latencies, bool is_wanted) noexcept : latencies_{latencies} {
+      thread_local unsigned calls = 0;
+      // Reading the clock would cost such a call more than its own work.
+      if (!is_wanted && latencies.is_quick_.load(std::memory_order_relaxed)) {
+        weight_ = (calls = calls * 1664525 + 1013904223) >> 28 == 0 ? 16 : 0;
+      }
+      if (weight_ != 0) start_ = std::chrono::steady_clock::now();
+    }
+
+    std::chrono::nanoseconds stop() noexcept {
+      return weight_ != 0 ? latencies_.add(start_, weight_) : std::chrono::nanoseconds{0};
+    }
+
+   private:
+    Latencies& latencies_;
+    std::uint64_t weight_ = 1;
+    std::chrono::steady_clock::time_point start_;
+  };
+
+  [[nodiscard]] Histogram snapshot() const noexcept {
+    Histogram histogram{{}, static_cast<double>(nanoseconds_.load()) / 1e9};
+    for (std::size_t at = 0; at < counts_.size(); ++at) histogram.counts[at] = counts_[at].load();
+    return histogram;
+  }
+
+ private:
+  [[gnu::noinline]] std::chrono::nanoseconds add(std::chrono::steady_clock::time_point start,
+                                                 std::uint64_t weight) noexcept {
+    const std::chrono::nanoseconds span = std::chrono::steady_clock::now() - start;
+    std::size_t bucket = 0;
+    while (bucket < Histogram::bounds.size() &&
+           static_cast<double>(span.count()) > Histogram::bounds[bucket] * 1e9)
+      ++bucket;
+    counts_[bucket] += weight;
+    nanoseconds_ += weight * static_cast<std::uint64_t>(span.count());
+    if (const bool is_quick = span.count() < 2000; is_quick_.load() != is_quick)
+      is_quick_ = is_quick;
+    return span;
+  }
+
+  alignas(64) std::atomic<bool> is_quick_{false};
+  alignas(64) std::array<std::atomic<std::uint64_t>, Histogram::bounds.size() + 1> counts_{};
+  std::atomic<std::uint64_t> nanoseconds_{0};
+};
+
+}  // namespace detail
+}  // namespace cachewright

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "cachewright/core/change_log.hpp"
+
+namespace cachewright::detail {
+
+/// Tells how old a log's oldest change is, from notes that grow sparser as the backlog ages.
+class BacklogAge {
+ public:
+  BacklogAge(ChangeLog& log, Instant now) : log_{log} { on_append(now); }
+
+  void on_append(Instant now) {
+    if (now < next_note_.load(std::memory_order_relaxed)) return;
+    const std::lock_guard lock{mutex_};
+    if (log_.pending() == 0) return;
+    notes_.push_back({log_.mark(), now});
+    next_note_ = now + std::max<Instant>((now - notes_.front().time) / 1024, 10);
+  }
+
+  /// Every change up to `mark` has left the log.
+  void on_progress(std::int64_t mark) {
+    const std::lock_guard lock{mutex_};
+    while (notes_.size() > 1 && notes_[1].mark - 1 <= mark) notes_.pop_front();
+    next_note_ = 0;  // First, so that a change that the next line misses makes a note of its own.
+    if (log_.pending() == 0) notes_.clear();
+  }
+
+  [[nodiscard]] Duration age(Instant now) const {
+    const std::lock_guard lock{mutex_};
+    return Duration{notes_.empty() || log_.pending() == 0
+                        ? 0
+                        : std::max<Instant>(now - notes_.front().time, 0)};
+  }
+
+ private:
+  struct Note {
+    std::int64_t mark;
+    Instant time;
+  };
+
+  ChangeLog& log_;
+  std::atomic<Instant> next_note_{0};
+  mutable std::mutex mutex_;
+  std::deque<Note> notes_;  // Guarded by `mutex_`.
+};
+
+}  // namespace cachewright::detail
