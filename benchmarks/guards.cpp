@@ -231,16 +231,14 @@ int main(int argc, char** argv) {
   app.add_option("--svg", chart, "Where to draw the load over time")->capture_default_str();
   return run_program(app, argc, argv, [&] {
     Stage stage;
-    std::vector<Panel> panels;
+    tool::Chart drawing{"Rows asked of the database, a second", {"guards on", "guards off"}};
     for (const auto& [title, scenario] : scenarios) {
-      Panel& panel = panels.emplace_back(Panel{title, {}});
+      tool::Panel& panel = drawing.panels.emplace_back(tool::Panel{title, {{}, {}}, " s"});
       for (const bool is_on : {false, true}) {
         stage.redis.command({"FLUSHALL"});
-        scenario(stage, is_on, panel.series.at(is_on ? 1 : 0));
+        scenario(stage, is_on, panel.series.at(is_on ? 0 : 1));
       }
     }
-    std::ofstream svg{chart};
-    draw(svg, panels);
-    if (!svg.flush()) throw std::runtime_error{"cannot write " + chart};
+    drawing.save(chart);
   });
 }

@@ -9,7 +9,7 @@
 
 #include "cachewright/cachewright.hpp"
 #include "common/program.hpp"
-#include "common/trace.hpp"
+#include "trace.hpp"
 
 namespace cw = cachewright;
 
@@ -19,23 +19,19 @@ namespace {
 using Row = std::map<std::string, std::string>;
 
 template <class Eviction>
-double hit_ratio(const bench::Trace& trace, std::size_t capacity) {
-  cw::LocalCache<std::uint64_t, char, Eviction> cache{{.capacity = capacity, .ttl = cw::never}};
-  for (const std::uint64_t key : trace.requests) {
-    if (!cache.get(key)) cache.put(key, 'x');
-  }
-  return 100.0 * static_cast<double>(cache.stats().hits) /
-         static_cast<double>(trace.requests.size());
+double hit_ratio(const tool::Trace& trace, std::size_t capacity) {
+  const auto misses = static_cast<double>(tool::misses_in<Eviction>(trace.requests, capacity));
+  return 100 * (1 - misses / static_cast<double>(trace.requests.size()));
 }
 
 std::vector<Row> read_reference(const std::string& path) {
   std::vector<std::string> columns;
   std::vector<Row> rows;
-  for (const std::string& line : bench::read_lines(path)) {
-    std::vector<std::string> cells = CLI::detail::split(line, ',');
+  tool::for_each_line(tool::read_text(path), [&](std::string_view line) {
+    std::vector<std::string> cells = CLI::detail::split(std::string{line}, ',');
     if (columns.empty()) {
       columns = cells;
-      continue;
+      return;
     }
     Row& row = rows.emplace_back();
     for (std::size_t at = 0; at < std::min(cells.size(), columns.size()); ++at)
@@ -43,7 +39,7 @@ std::vector<Row> read_reference(const std::string& path) {
     for (const char* needed : {"trace", "capacity", "lru", "lfu", "caffeine"}) {
       if (!row.contains(needed)) throw std::runtime_error{path + ": a row has no " + needed};
     }
-  }
+  });
   return rows;
 }
 
@@ -64,7 +60,7 @@ void run(const std::vector<std::string>& paths, const std::vector<Row>& referenc
   std::printf(
       "| Trace | Capacity | Adaptive | Lru | Lfu | Caffeine |\n|---|--:|--:|--:|--:|--:|\n");
   for (const std::string& path : paths) {
-    const bench::Trace trace = bench::read_trace(path);
+    const tool::Trace trace = tool::read_trace(path);
     const std::string name = std::filesystem::path{path}.stem().string();
     for (const std::size_t percent : {1U, 5U, 20U}) {
       const std::size_t capacity = std::max<std::size_t>(trace.distinct * percent / 100, 100);

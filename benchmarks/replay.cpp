@@ -3,13 +3,13 @@
 #include "common/measure.hpp"
 #include "common/program.hpp"
 #include "common/scratch.hpp"
-#include "common/trace.hpp"
+#include "trace.hpp"
 
 using namespace bench;
 
 namespace {
 
-void replay(const Trace& trace, Servers& servers, std::size_t capacity, unsigned threads) {
+void replay(const tool::Trace& trace, Servers& servers, std::size_t capacity, unsigned threads) {
   const Scratch scratch{servers};
   fill(scratch.table, trace.distinct);
   cw::ReadThrough<std::uint64_t, Record> cache{
@@ -56,7 +56,7 @@ int main(int argc, char** argv) {
                  "Of the in-process tier; by default 5% of the distinct keys");
   app.add_option("--threads", threads)->check(CLI::Range(1, 1024));
   return run_program(app, argc, argv, [&] {
-    const Trace trace = read_trace(path);
+    const tool::Trace trace = tool::read_trace(path);
     replay(trace, servers, capacity.value_or(trace.distinct / 20 + 1), threads);
   });
 }

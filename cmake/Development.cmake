@@ -7,7 +7,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wpedantic)
 
 if(CACHEWRIGHT_EXAMPLES OR CACHEWRIGHT_TESTS OR CACHEWRIGHT_BENCHMARKS)
-  foreach(adapter IN ITEMS redis mysql journal)
+  foreach(adapter IN ITEMS redis tls mysql journal)
     if(NOT cachewright_${adapter}_FOUND)
       message(FATAL_ERROR "The examples, tests and benchmarks need ${cachewright_${adapter}_NEEDS}")
     endif()

@@ -18,13 +18,14 @@ endfunction()
 set(cdc_launcher ${CMAKE_CURRENT_SOURCE_DIR}/support/isolated)
 
 cachewright_add_suite(local core codec eviction local guard)
-cachewright_add_suite(policy policy journal)
+cachewright_add_suite(policy policy journal testing tools)
 cachewright_add_suite(adapter redis mysql stack)
 cachewright_add_suite(cdc cdc)
 target_link_libraries(cdc_tests PRIVATE cachewright::kafka cachewright::rabbitmq)
 add_subdirectory(fuzz)
 
 if(CACHEWRIGHT_EXAMPLES)
+  add_test(NAME mistakes COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mistakes/check ${CMAKE_CXX_COMPILER})
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_SOURCE_DIR}
                                 ${PROJECT_BINARY_DIR})
 endif()

@@ -120,7 +120,8 @@ void write_metrics(const Configuration& configuration, const cw::Cdc& consumer) 
 void serve(const Configuration& configuration, cw::Cdc& consumer, Source& source) {
   for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, [](int) { is_told_to_stop = 1; });
   std::stop_source stop;
-  auto ended = std::async(std::launch::async, [&] { consumer.run(source, stop.get_token()); });
+  auto ended =
+      std::async(std::launch::async, [&] { return consumer.run(source, stop.get_token()); });
   for (unsigned tick = 0, is_over = 0; is_over == 0; ++tick) {
     is_over = ended.wait_for(cw::Duration{100}) == std::future_status::ready ? 1 : 0;
     if (is_told_to_stop != 0) stop.request_stop();
@@ -130,10 +131,13 @@ void serve(const Configuration& configuration, cw::Cdc& consumer, Source& source
       cw::detail::report_current_error(log);
     }
   }
-  ended.get();
+  const bool is_complete = ended.get();
   const cw::CdcStats stats = consumer.stats();
   std::cerr << "stopped after " << stats.rows << " rows, " << stats.keys << " keys, " << stats.tags
             << " tags, " << stats.clears << " clearings and " << stats.errors << " errors\n";
+  if (!is_complete)
+    throw std::runtime_error{
+        "the last changes were not applied or acknowledged; all but a pipe deliver them again"};
 }
 
 void consume(const std::string& path, bool only_checks) {

@@ -4,13 +4,14 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
+
 #include <map>
-#include <sstream>
+
 #include <stdexcept>
 
 #include "cachewright/codec/text.hpp"
 #include "cachewright/core/error.hpp"
+#include "text_file.hpp"
 
 namespace tool {
 
@@ -18,13 +19,8 @@ namespace tool {
 class Settings {
  public:
   static toml::table read(const std::string& path) {
-    std::ostringstream content;
-    content << std::ifstream{path, std::ios::binary}.rdbuf();
-    if (cachewright::detail::starts_as_utf16(content.view())) {
-      throw std::runtime_error{path + " is UTF-16: save it as UTF-8"};
-    }
     try {
-      return toml::parse(content.view(), path);
+      return toml::parse(read_text(path), path);
     } catch (const toml::parse_error& error) {
       const std::string_view cause = error.description();
       throw std::runtime_error{path + ':' + std::to_string(error.source().begin.line) + ": " +

@@ -2,11 +2,14 @@
 
 #include <thread>
 
+#include "chart.hpp"
 #include "common/measure.hpp"
 #include "common/scratch.hpp"
-#include "guards/chart.hpp"
 
 namespace bench {
+
+/// Seconds, and rows asked of the database a second.
+using Series = tool::Points;
 
 /// Throwaway servers with a table of `rows` rows.
 struct Stage {

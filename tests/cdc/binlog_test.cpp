@@ -114,7 +114,9 @@ TEST_F(Binlog, ClearsWhenInDoubtAndGoesOn) {
   for (const auto& statements : doubts) {
     EXPECT_TRUE(follower.after(statements).contains("*")) << statements.back();
   }
-  EXPECT_EQ(follower.after({"CREATE TABLE users_2 (id INT)", "ANALYZE TABLE users", "FLUSH LOGS",
+  EXPECT_EQ(follower.after({"CREATE TABLE users_2 (id INT)", "XA START 'y'",
+                            "INSERT INTO users_2 VALUES (1)", "XA END 'y'", "XA PREPARE 'y'",
+                            "XA COMMIT 'y'", "ANALYZE TABLE users", "FLUSH LOGS",
                             "INSERT INTO users VALUES ('a', 5, 9)"}),
             Seen{"9"});
 }
@@ -134,6 +136,14 @@ TEST_F(Binlog, ACascadeClearsAndOtherChangesToTheParentDoNot) {
   EXPECT_EQ(follower.after({"UPDATE users SET id = 7"}), Seen{"*"});
   EXPECT_EQ(follower.after({"DELETE FROM users"}), Seen{"*"});
   EXPECT_THAT(follower.log.text(), HasSubstr("cascades from `users`"));
+}
+
+TEST_F(Binlog, ReadsTheDefinitionsAgainAfterAGap) {
+  follow_users();
+  follower.stop();
+  db.execute("ALTER TABLE users ADD decoy BIGINT UNSIGNED DEFAULT 99 FIRST");
+  EXPECT_EQ(follower.start(), Seen{"*"});
+  EXPECT_EQ(follower.after({"INSERT INTO users VALUES (99, 1, '', 0)"}), Seen{"1"});
 }
 
 TEST_F(Binlog, ResumesFromItsCheckpointUnlessThatIsPurged) {

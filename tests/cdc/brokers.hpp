@@ -70,7 +70,7 @@ class RabbitMqServer final : public Server {
     return "amqp://guest:guest@127.0.0.1:" + std::to_string(port);
   }
 
-  void publish(const std::vector<std::string>& messages) const {
+  void publish(const std::vector<std::string>& messages, bool deletes_queue = false) const {
     const std::unique_ptr<amqp_connection_state_t_, int (*)(amqp_connection_state_t)> owned{
         amqp_new_connection(), amqp_destroy_connection};
     amqp_connection_state_t connection = owned.get();
@@ -86,6 +86,7 @@ class RabbitMqServer final : public Server {
       amqp_basic_publish(connection, 1, amqp_empty_bytes, queue, 0, 0, nullptr,
                          amqp_cstring_bytes(message.c_str()));
     }
+    if (deletes_queue) amqp_queue_delete(connection, 1, queue, 0, 0);
     amqp_channel_close(connection, 1, AMQP_REPLY_SUCCESS);
     amqp_connection_close(connection, AMQP_REPLY_SUCCESS);
   }

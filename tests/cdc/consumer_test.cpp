@@ -91,6 +91,12 @@ TEST_F(Consumer, LeavesNothingStaleThroughRabbitMq) {
     broker.publish(messages);
     if (++calls == 70) proxy.cut();
   });
+  start();
+  broker.publish({}, true);
+  broker.publish({});
+  EXPECT_TRUE(eventually([&] { return log().find("changes was gone") != std::string::npos; }))
+      << log();
+
   const auto open = [](const std::string& url, const char* queue) {
     return [=] { const cw::RabbitMqSource source{url, queue, cw::MessageFormat::canal}; };
   };

@@ -63,7 +63,9 @@ TEST_F(Messages, SnapshotsInvalidateAndMarkersDoNot) {
         R"({"ddl":"ALTER TABLE tt ADD x INT"})"}) {
     EXPECT_EQ(after(Format::debezium, marker), Seen{}) << marker;
   }
-  EXPECT_EQ(consumer.stats().no_changes, 5U);
+  EXPECT_EQ(after(Format::canal, R"({"type":"QUERY","data":null,"sql":"update t set i = 1"})"),
+            Seen{});
+  EXPECT_EQ(consumer.stats().no_changes, 6U);
 }
 
 TEST_F(Messages, DoubtClearsAndSaysWhy) {
@@ -72,10 +74,12 @@ TEST_F(Messages, DoubtClearsAndSaysWhy) {
       {Format::debezium, R"({"ddl":"/* hi */ alter table `t` add x int"})", "DDL"},
       {Format::canal, R"({"isDdl":true,"sql":"DROP DATABASE shop"})", "DDL"},
       {Format::maxwell, R"({"type":"table-drop","sql":"DROP TABLE a, T"})", "DDL"},
-      {Format::canal, R"({"type":"QUERY","data":null,"sql":"UPDATE elsewhere SET a = 1"})",
+      {Format::canal, R"({"type":"UPDATE","data":null,"sql":"UPDATE elsewhere SET a = 1"})",
        "statement"},
       {Format::debezium, debezium(R"("op":"c","after":{"i":1})"), "`u` is not in"},
       {Format::debezium, debezium(R"("op":"c","after":{"i":1.5})"), "another type"},
+      {Format::debezium, debezium(R"("op":"c","after":{"i":1,"u":2,"s":"","b":"616263"})"),
+       "`b` holds"},
       {Format::debezium, debezium(R"("op":"?")"), "unknown"},
       {Format::canal, debezium(R"("op":"c")"), "not a Canal message"},
       {Format::maxwell, R"({"type":"insert","data":{"a":tru}})", "near byte 30"},
@@ -89,6 +93,28 @@ TEST_F(Messages, DoubtClearsAndSaysWhy) {
     EXPECT_THAT(log.text().substr(logged), HasSubstr(cause));
   }
   EXPECT_EQ(consumer.stats().clears, cases.size());
+}
+
+TEST_F(Messages, APartialImageClears) {
+  db.execute("SET GLOBAL binlog_row_image = MINIMAL");
+  EXPECT_EQ(after(Format::debezium, debezium(R"("op":"d","before":{"i":null})")), Seen{"*"});
+  EXPECT_THAT(log.text(), HasSubstr("binlog_row_image"));
+  db.execute("SET GLOBAL binlog_row_image = FULL");
+}
+
+TEST_F(Messages, AChangeIsNotAcknowledgedWhileItsCommitCannotBeConfirmed) {
+  Proxy proxy{mysql().port()};
+  cw::Cdc cut_off{cw::MySql{mysql().url_at(proxy.port())}};
+  cut_off.follow(tier, {"users", {"id"}});
+  const auto consume = [&] {
+    cut_off.consume(Format::maxwell, R"({"table":"users","type":"delete","data":{"id":1}})");
+  };
+  consume();
+  tier->take();
+  proxy.set(Proxy::Mode::refuse);
+  proxy.cut();
+  EXPECT_THAT(consume, fails_with<cw::Unavailable>("visible"));
+  EXPECT_EQ(tier->take(), Seen{"1"});
 }
 
 TEST_F(Messages, WhatCouldNotBeAppliedIsKept) {

@@ -56,7 +56,7 @@ class Sink final : public cdc::ChangeSink {
  private:
   std::shared_ptr<cdc::Interest> interest_ =
       std::make_shared<cdc::Interest>(cdc::Interest{{"id", "name"}, {0, 1}});
-  cw::detail::mysql::Column column_{"id", "bigint", "enum('a','b''c')", {}, 64, 0, 0, "", ""};
+  cw::detail::mysql::Column column_{"id", "bigint", "enum('a','b''c')", {}, 64, 0, 8, "", ""};
 };
 
 /// Events without the file's magic number. Whatever they are, the position must read back.

@@ -162,7 +162,7 @@ TEST_F(WriteBehind, ARejectedRowBecomesADeadLetterAndTheRestFlowOn) {
     EXPECT_THAT(tool("list"), HasSubstr("already open"));
   }
   EXPECT_THAT(tool("list"),
-              HasSubstr("dead\tput\t5\t5\twrite not applied: no good\nsuperseded\tput\t6"));
+              HasSubstr("dead\tput\t5\t5\twrite not applied: no\\ngood\nsuperseded\tput\t6"));
   EXPECT_EQ(tool("drop", "--key=7"), "1 dropped, 2 still dead\n");
   EXPECT_EQ(tool("retry"), "1 made pending, 1 still dead\n");
   EXPECT_THAT(tool("list"), HasSubstr("pending\tput\t5\t5\n"));

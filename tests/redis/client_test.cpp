@@ -41,6 +41,34 @@ TEST_F(RedisClient, RefusesToStartWithoutItsChannel) {
               fails_with<cw::InvalidArgument>("NOPERM"));
 }
 
+TEST_F(RedisClient, RefusesToStartWithoutACommandThatItReliesOn) {
+  for (const char* refused : {"-client|tracking", "-getrange", "-publish", "-evalsha", "-info"}) {
+    server.command({"ACL", "SETUSER", "limited", "on", ">x", "~*", "&*", "+@all", refused});
+    EXPECT_THAT([&] { Aside{via("redis://limited:x@127.0.0.1:" + std::to_string(server.port()))}; },
+                fails_with<cw::InvalidArgument>("refuses a command"))
+        << refused;
+  }
+  const RedisServer like_a_proxy{{"rename-command CLIENT \"\""}};
+  EXPECT_THAT([&] { Aside{via(like_a_proxy.url())}; },
+              fails_with<cw::InvalidArgument>("unknown command"));
+}
+
+TEST_F(RedisClient, ConcurrentCallersShareConnectionsAndGetTheirOwnReplies) {
+  for (int key = 0; key < 32; ++key)
+    store.set(key, std::string(static_cast<std::size_t>(key) * 3000, 'v'));
+  Proxy proxy{server.port()};
+  Reading cache{std::ref(store), via(server.url_at(proxy.port()), {.capacity = 0})};
+  in_parallel(32, [&](int key) {
+    for (int round = 0; round < 30; ++round) {
+      EXPECT_EQ(cache.get(key)->size(), static_cast<std::size_t>(key) * 3000);
+      if (key == 0 && round == 20) proxy.cut();
+    }
+  });
+  EXPECT_GT(cache.stats().remote_hits, 32U * 20);
+  const std::string clients = server.command({"CLIENT", "LIST"});
+  EXPECT_LT(std::ranges::count(clients, '\n'), 16);
+}
+
 TEST_F(RedisClient, KeepsAwkwardBytesAsData) {
   using Cache = cw::CacheAside<std::string, std::string>;
   const cw::Redis other{server.url()};

@@ -209,7 +209,7 @@ TEST_F(Sharing, OverlappingPutsOfTwoProcessesStoreNeither) {
 
 TEST_F(Sharing, AWriteCostsTwoScriptsAndOneNotice) {
   here.write(1, [] {});
-  EXPECT_EQ(server.calls_of("evalsha"), 2U);
+  EXPECT_EQ(server.calls_of("evalsha"), 2U + 2U) << "each cache began by checking its permissions";
   EXPECT_EQ(server.calls_of("publish"), 1U);
 }
 

@@ -5,6 +5,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <fstream>
+
 #include <atomic>
 #include <functional>
 #include <latch>
@@ -16,6 +18,7 @@
 #include <vector>
 
 #include "cachewright/cachewright.hpp"
+#include "cachewright/testing/memory_store.hpp"
 #include "support/process.hpp"
 
 namespace cw = cachewright;
@@ -87,7 +90,7 @@ using Reading = cw::ReadThrough<int, std::string>;
 using Through = cw::WriteThrough<int, std::string>;
 using Behind = cw::WriteBehind<int, std::string>;
 
-/// A store in memory. Set the hooks before other threads use it.
+/// A store with no atomic update, whose hooks get the key. Set them before other threads use it.
 class MemoryStore {
  public:
   Row load(int key) {
@@ -114,15 +117,8 @@ class MemoryStore {
 
   void erase(int key) { set(key, std::nullopt); }
 
-  [[nodiscard]] Row peek(int key) {
-    const std::lock_guard lock{mutex_};
-    return rows_[key];
-  }
-
-  void set(int key, Row row) {
-    const std::lock_guard lock{mutex_};
-    rows_[key] = std::move(row);
-  }
+  [[nodiscard]] Row peek(int key) const { return rows_.peek(key); }
+  void set(int key, Row row) { rows_.set(key, std::move(row)); }
 
   std::atomic<int> loads{0};
   std::atomic<int> batches{0};
@@ -132,8 +128,7 @@ class MemoryStore {
   std::function<void(int)> after_save;
 
  private:
-  std::mutex mutex_;
-  std::map<int, Row> rows_;
+  cw::testing::MemoryStore<int, std::string> rows_;
 };
 
 /// Reads `key` on another thread, and holds the load, with the row already read, until destroyed.

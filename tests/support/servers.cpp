@@ -8,6 +8,7 @@
 #include "cachewright/core/random.hpp"
 #include "cachewright/mysql/client.hpp"
 #include "cachewright/redis/connection.hpp"
+#include "cachewright/tls.hpp"
 
 namespace support {
 
@@ -29,28 +30,52 @@ void Server::start() {
   }
 }
 
-RedisServer::RedisServer() : password{cw::detail::random_token()} {
-  std::ofstream{directory_ / "config"}
-      << "bind 127.0.0.1\nsave \"\"\nport " << port_ << "\ndir " << directory_ / ""
-      << "\nunixsocket " << directory_ / "socket" << "\nrequirepass " << password << '\n';
+Certificates::Certificates() {
+  const auto make = [](std::vector<std::string> words) {
+    words.insert(words.begin(), {"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+                                 "ec_paramgen_curve:P-256", "-nodes"});
+    if (const Ran ran = run(words); ran.status != 0) throw std::runtime_error{ran.output};
+  };
+  make({"-subj", "/CN=Test authority", "-keyout", directory_ / "ca.key", "-out", authority});
+  make({"-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost", "-addext",
+        "basicConstraints=CA:FALSE", "-CA", authority, "-CAkey", directory_ / "ca.key", "-keyout",
+        key, "-out", certificate});
+}
+
+RedisServer::RedisServer(const RedisSetup& setup)
+    : password{setup.password.empty() ? cw::detail::random_token() : setup.password},
+      tls_{setup.tls} {
+  std::ofstream config{directory_ / "config"};
+  config << "bind 127.0.0.1\nport " << (tls_ != nullptr ? 0 : port_) << "\ndir " << directory_ / ""
+         << "\nrequirepass " << password << '\n';
+  if (!setup.is_sentinel) config << "save \"\"\nunixsocket " << directory_ / "socket" << '\n';
+  if (tls_ != nullptr) {
+    config << "tls-port " << port_ << "\ntls-cert-file " << tls_->certificate << "\ntls-key-file "
+           << tls_->key << "\ntls-ca-cert-file " << tls_->authority
+           << "\ntls-auth-clients no\ntls-cluster yes\ntls-replication yes\n";
+  }
+  config << setup.config << '\n';
+  config.close();
   command_ = {find_program({"redis-server", "valkey-server"}), directory_ / "config"};
+  if (setup.is_sentinel) command_.emplace_back("--sentinel");
   start();
 }
 
 std::string RedisServer::url_at(std::uint16_t port) const {
-  return "redis://:" + password + "@127.0.0.1:" + std::to_string(port);
+  if (tls_ == nullptr) return "redis://:" + password + "@127.0.0.1:" + std::to_string(port);
+  return "rediss://:" + password + "@localhost:" + std::to_string(port) + "?ca=" + tls_->authority;
 }
 
 std::string RedisServer::command(std::initializer_list<std::string_view> words) const {
   namespace redis = cw::detail::redis;
-  redis::Connection connection{redis::Address{url()}, std::chrono::seconds{10}};
-  const auto replies = connection.run(redis::Pipeline{}.command(words));
-  const redisReply& reply = *replies.front();
-  if (reply.type == REDIS_REPLY_INTEGER) return std::to_string(reply.integer);
-  std::string text{redis::text_of(reply)};
-  for (const redisReply* element : redis::elements_of(reply))
-    text.append(redis::text_of(*element)) += '\n';
-  return text;
+  const std::function<std::string(const redisReply&)> as_text = [&](const redisReply& reply) {
+    if (reply.type == REDIS_REPLY_INTEGER) return std::to_string(reply.integer);
+    std::string text{redis::text_of(reply)};
+    for (const redisReply* element : redis::elements_of(reply))
+      text.append(as_text(*element)) += '\n';
+    return text;
+  };
+  return as_text(*redis::Connection{redis::Address{url()}, std::chrono::seconds{10}}.run(words));
 }
 
 std::uint64_t RedisServer::calls_of(const std::string& name) const {
@@ -61,7 +86,7 @@ std::uint64_t RedisServer::calls_of(const std::string& name) const {
 }
 
 void RedisServer::probe() const {
-  command({"DBSIZE"});
+  command({"PING"});
 }
 
 MySqlServer::MySqlServer(const MySqlServer* primary, const std::vector<std::string>& options)

@@ -50,9 +50,28 @@ class Server {
   std::optional<Process> process_;
 };
 
+/// An authority, and a certificate from it for the name localhost.
+class Certificates {
+  const TempDir directory_;
+
+ public:
+  Certificates();
+
+  const std::string authority = directory_ / "ca.pem";
+  const std::string certificate = directory_ / "cert.pem";
+  const std::string key = directory_ / "key.pem";
+};
+
+struct RedisSetup {
+  std::string config{};
+  std::string password{};  ///< A random one if empty.
+  const Certificates* tls = nullptr;
+  bool is_sentinel = false;
+};
+
 class RedisServer final : public Server {
  public:
-  RedisServer();
+  explicit RedisServer(const RedisSetup& setup = {});
 
   [[nodiscard]] std::string url_at(std::uint16_t port) const override;
 
@@ -66,6 +85,8 @@ class RedisServer final : public Server {
 
  private:
   void probe() const override;
+
+  const Certificates* tls_;
 };
 
 /// MariaDB or MySQL, whichever comes first in the PATH, with the binary log and GTIDs on.

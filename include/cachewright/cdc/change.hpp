@@ -51,6 +51,7 @@ struct RowChange {
   Kind kind;
   Image before;  // Not for an insert.
   Image after;   // Not for an erase. What an update left alone is copied from `before`.
+  bool needs_full_image = false;  // The source cannot tell which columns the binlog left out.
 };
 
 using WallClock = std::chrono::system_clock;

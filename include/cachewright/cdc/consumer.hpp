@@ -39,18 +39,22 @@ class Cdc {
 
   /// Applies the source's changes until it ends or `stop` is requested. Failures are reported and
   /// retried, and the source is told of nothing that has not been applied.
-  void run(detail::cdc::ChangeSource& source, const std::stop_token& stop = {}) {
+  ///
+  /// Returns false if it was stopped with changes unapplied, which a pipe cannot deliver again.
+  bool run(detail::cdc::ChangeSource& source, const std::stop_token& stop = {}) {
     using Flow = detail::cdc::ChangeSource::Flow;
-    for (Flow flow = Flow::idle; flow != Flow::ended && !stop.stop_requested();) {
-      flow = Flow::idle;
-      const bool is_read = attempt([&] { flow = gather(source); });
-      while (!attempt([&] { apply(stop); })) {
-        if (stop.stop_requested()) return;
+    for (bool has_ended = false; (!has_ended || router_.load() > 0) && !stop.stop_requested();) {
+      Flow flow = Flow::ended;
+      const bool is_read = has_ended || attempt([&] { flow = gather(source); });
+      has_ended = is_read && flow == Flow::ended;
+      while (!attempt([&] { apply(); })) {
+        if (stop.stop_requested()) return false;
       }
+      if (router_.load() > 0) continue;
       if (is_read && flow != Flow::delivered) router_.latest_change.reset();
       attempt([&] { source.acknowledge(false); });
     }
-    attempt([&] { source.acknowledge(true); });
+    return router_.load() == 0 && attempt([&] { source.acknowledge(true); });
   }
 
   /// Applies messages from a queue of your own. Acknowledge them once this returns; if it throws,
@@ -62,7 +66,8 @@ class Cdc {
         return "message " + std::to_string(&message - messages.data() + 1) + " of the batch";
       });
     }
-    apply({});
+    apply();
+    if (router_.load() > 0) throw Unavailable{"a commit is not yet known to be visible"};
     router_.latest_change.reset();
     publish();
   }
@@ -76,9 +81,9 @@ class Cdc {
 
  private:
   static constexpr std::size_t batch_size = 16'384;
+  static constexpr std::size_t most_pending = 500'000;
   static constexpr Duration retry_pause{200};
   static constexpr Duration usual_commit{3};
-  static constexpr Duration longest_commit{30'000};
 
   template <class Step>
   bool attempt(Step step) {
@@ -119,15 +124,15 @@ class Cdc {
     return flow;
   }
 
-  void apply(const std::stop_token& stop) {
+  /// Changes whose commit may not be visible stay pending, and are invalidated again with the next.
+  void apply() {
     if (router_.load() == 0) return;
+    if (router_.load() > most_pending) router_.clear_all("too many changes await their commit");
     detail::cdc::CommitWatch commits{database_};
-    if (!await(commits, usual_commit, stop)) {
+    if (!await(commits, usual_commit)) {
       invalidate();  // Most of the batch is visible, and should not wait for the rest.
-      if (!await(commits, longest_commit, stop) && stop.stop_requested()) {
-        throw Unavailable{"stopped before a commit was visible; the changes will be read again"};
-      }
       ++stats_.repeats;
+      if (!await(commits, retry_pause)) return;
     }
     invalidate();
     for (std::size_t rule = 0; rule < targets_.size(); ++rule) {
@@ -136,18 +141,18 @@ class Cdc {
     router_.last_warning.clear();
   }
 
-  bool await(detail::cdc::CommitWatch& commits, Duration limit, const std::stop_token& stop) {
+  bool await(detail::cdc::CommitWatch& commits, Duration limit) {
     const detail::Deadline deadline = detail::deadline_in(limit);
     try {
       for (std::chrono::microseconds pause{50}; !commits.are_visible();
-           pause = std::min<std::chrono::microseconds>(pause * 2, limit / 3000 + Duration{1})) {
-        if (detail::has_passed(deadline) || stop.stop_requested()) return false;
+           pause = std::min(pause * 2, decltype(pause){2000})) {
+        if (detail::has_passed(deadline)) return false;
         std::this_thread::sleep_for(pause);
       }
       return true;
-    } catch (const Error&) {  // Time has to stand in for the answer.
+    } catch (const Error&) {
       note_error();
-      std::this_thread::sleep_for(std::min(limit, retry_pause));
+      std::this_thread::sleep_until(deadline);
       return false;
     }
   }
@@ -155,10 +160,7 @@ class Cdc {
   void invalidate() {
     for (std::size_t rule = 0; rule < targets_.size(); ++rule) {
       TierTargets& targets = router_.pending[rule];
-      for (auto* names : {&targets.keys, &targets.tags}) {
-        std::ranges::sort(*names);
-        names->erase(std::unique(names->begin(), names->end()), names->end());
-      }
+      targets.drop_repeats();
       while (!targets.empty() && !targets_[rule].invalidate(targets)) {
         router_.clear(rule, "a key does not fit the cache's key type");
       }

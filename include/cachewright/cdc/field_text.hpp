@@ -92,6 +92,7 @@ using Form = Field::Form;
   if (field.form == Form::canal_text) bytes = from_latin1(field.bytes);
   if (field.form == Form::text || field.form == Form::base64_bytes)
     bytes = from_base64(field.bytes);
+  if (bytes && bytes->size() > column.length) return std::nullopt;  // Perhaps it is hexadecimal.
   // The binlog leaves out the padding.
   if (bytes && column.type == "binary") bytes->resize(column.length, '\0');
   return bytes;

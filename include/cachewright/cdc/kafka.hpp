@@ -44,7 +44,9 @@ class KafkaSource final : public detail::cdc::ChangeSource {
         rd_kafka_consumer_poll(consumer_.get(), static_cast<int>(wait.count()))};
     if (!failure_.empty() && !message) throw Unavailable{"Kafka: " + std::exchange(failure_, {})};
     if (!message) return Flow::idle;
-    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
+    // The end of a partition shows a loss that no message follows.
+    const bool is_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !is_end) {
       throw Unavailable{std::string{"Kafka: "} + rd_kafka_message_errstr(message.get())};
     }
     const std::string topic = rd_kafka_topic_name(message->rkt);
@@ -56,8 +58,9 @@ class KafkaSource final : public detail::cdc::ChangeSource {
     if (message->offset != progress.next && follows_a_loss(topic, *message, progress.next)) {
       sink.on_doubt(nullptr, where() + ": earlier messages were deleted unread");
     }
-    decoder_.decode({static_cast<const char*>(message->payload), message->len}, sink, where);
-    progress = {message->offset + 1, true};
+    if (!is_end)
+      decoder_.decode({static_cast<const char*>(message->payload), message->len}, sink, where);
+    progress = {message->offset + (is_end ? 0 : 1), true};
     return Flow::delivered;
   }
 
@@ -106,7 +109,7 @@ class KafkaSource final : public detail::cdc::ChangeSource {
                                       {"group.id", options.group.c_str()},
                                       {"enable.auto.commit", "true"},
                                       {"enable.auto.offset.store", "false"},
-                                      {"enable.partition.eof", "false"},
+                                      {"enable.partition.eof", "true"},
                                       {"auto.offset.reset", "earliest"}}) {
       if (!properties.emplace(name, value).second) {
         throw InvalidArgument{std::string{"the Kafka property "} + name + " cannot be changed"};

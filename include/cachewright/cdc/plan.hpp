@@ -47,10 +47,14 @@ class Plan {
  public:
   /// Throws `Unavailable` in an outage. A rule that does not fit its table gets a `flaw`.
   Plan(mysql::Database& database, const std::vector<CdcRule>& rules)
-      : database_{database}, home_{database.address().database} {
+      : has_full_images{mysql::ask<std::string>(database, "SELECT @@global.binlog_row_image")
+                            .at(0) == "FULL"},
+        database_{database},
+        home_{database.address().database} {
     for (std::size_t index = 0; index < rules.size(); ++index) {
       TablePlan& table = table_of(home_, rules[index].table);
       TablePlan::Mapping mapping{index};
+      bases.emplace_back();
       try {
         bind(table, rules[index], mapping);
         std::set<const TablePlan*> seen{&table};
@@ -72,7 +76,9 @@ class Plan {
 
   [[nodiscard]] auto& tables() const noexcept { return tables_; }
 
+  bool has_full_images;
   std::vector<std::string> flaws;  // One for each rule.
+  std::vector<std::string> bases;  // Likewise: the columns that it depends on, described.
 
  private:
   using Name = std::pair<std::string, std::string>;
@@ -100,6 +106,10 @@ class Plan {
   std::size_t watch(TablePlan& table, const std::string& name) {
     const mysql::Column* column = mysql::find_column(definition_of(table), name);
     if (column == nullptr) throw InvalidArgument{"there is no column " + mysql::quoted_name(name)};
+    for (const std::string& part :
+         {table.name, std::to_string(column->ordinal), column->full_type, column->collation}) {
+      bases.back().append(part) += '\n';
+    }
     const auto index = static_cast<std::size_t>(std::ranges::find(table.names, column->name) -
                                                 table.names.begin());
     if (index == table.names.size()) {

@@ -35,11 +35,14 @@ class RabbitMqSource final : public detail::cdc::ChangeSource {
 
   Flow poll(detail::cdc::ChangeSink& sink, Duration wait) override {
     if (!connection_) connect();
+    if (std::exchange(has_gap_, false))
+      sink.on_doubt(nullptr, queue_ + " was gone, perhaps with messages");
     amqp_maybe_release_buffers(connection_.get());
     amqp_envelope_t envelope;
     timeval patience = detail::to_timeval(wait);
     const amqp_rpc_reply_t reply = amqp_consume_message(connection_.get(), &envelope, &patience, 0);
     if (reply.library_error == AMQP_STATUS_TIMEOUT) return Flow::idle;
+    has_gap_ = reply.library_error == AMQP_STATUS_UNEXPECTED_STATE && is_cancelled();
     check(reply);
     const std::unique_ptr<amqp_envelope_t, Free> owned{&envelope};
     decoder_.decode(text_of(envelope.message.body), sink,
@@ -71,6 +74,15 @@ class RabbitMqSource final : public detail::cdc::ChangeSource {
     return {static_cast<const char*>(bytes.bytes), bytes.len};
   }
 
+  /// Reads the frame that came in place of a message.
+  bool is_cancelled() {
+    amqp_frame_t frame;
+    timeval no_wait{};
+    return amqp_simple_wait_frame_noblock(connection_.get(), &frame, &no_wait) == AMQP_STATUS_OK &&
+           frame.frame_type == AMQP_FRAME_METHOD &&
+           frame.payload.method.id == AMQP_BASIC_CANCEL_METHOD;
+  }
+
   void connect() {
     connection_.reset(amqp_new_connection());
     amqp_connection_state_t connection = connection_.get();
@@ -79,9 +91,16 @@ class RabbitMqSource final : public detail::cdc::ChangeSource {
     timeval patience = detail::to_timeval(std::chrono::seconds{5});
     amqp_set_rpc_timeout(connection, &patience);
     check(amqp_socket_open_noblock(socket, broker_.host.c_str(), broker_.port, &patience));
-    check(amqp_login(connection, url_.path.empty() ? "/" : url_.path.c_str(), 0,
-                     AMQP_DEFAULT_FRAME_SIZE, heartbeat_seconds, AMQP_SASL_METHOD_PLAIN,
-                     url_.user.c_str(), url_.password->c_str()));
+    // Or the broker would not say that the queue is gone, and the consumer would idle for ever.
+    amqp_table_entry_t notify{amqp_cstring_bytes("consumer_cancel_notify"),
+                              {AMQP_FIELD_KIND_BOOLEAN, {.boolean = 1}}};
+    amqp_table_entry_t capabilities{amqp_cstring_bytes("capabilities"),
+                                    {AMQP_FIELD_KIND_TABLE, {.table = {1, &notify}}}};
+    const amqp_table_t properties{1, &capabilities};
+    check(amqp_login_with_properties(connection, url_.path.empty() ? "/" : url_.path.c_str(), 0,
+                                     AMQP_DEFAULT_FRAME_SIZE, heartbeat_seconds, &properties,
+                                     AMQP_SASL_METHOD_PLAIN, url_.user.c_str(),
+                                     url_.password->c_str()));
     amqp_channel_open(connection, channel);
     check(amqp_get_rpc_reply(connection));
     amqp_basic_qos(connection, channel, 0, prefetch, 0);
@@ -102,6 +121,7 @@ class RabbitMqSource final : public detail::cdc::ChangeSource {
     }
     const auto fail_for = [&](const auto* closing) {
       const std::string cause{text_of(closing->reply_text)};
+      has_gap_ = has_gap_ || closing->reply_code == AMQP_NOT_FOUND;
       if (closing->reply_code == AMQP_CONNECTION_FORCED) fail<Unavailable>(cause);
       fail<InvalidArgument>(cause);
     };
@@ -127,6 +147,7 @@ class RabbitMqSource final : public detail::cdc::ChangeSource {
   detail::cdc::MessageDecoder decoder_;
   std::unique_ptr<std::remove_pointer_t<amqp_connection_state_t>, Free> connection_;
   std::uint64_t unacknowledged_ = 0;
+  bool has_gap_ = false;
 };
 
 }  // namespace cachewright

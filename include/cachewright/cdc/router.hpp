@@ -45,6 +45,9 @@ class Router final : public ChangeSink {
   void on_row(const Interest& interest, const RowChange& change) override {
     const auto& table = static_cast<const TablePlan&>(interest);
     ++stats_.rows;
+    if (change.needs_full_image && !plan_->has_full_images) {
+      return on_doubt(&table, "messages need binlog_row_image = FULL");
+    }
     for (const TablePlan::Mapping& mapping : table.mappings) {
       if (pending[mapping.rule].everything) continue;
       try {
@@ -70,7 +73,7 @@ class Router final : public ChangeSink {
     } else if (has_plan()) {
       for (const auto& [name, table] : plan_->tables()) {
         if (!statement.mentions(name.first) && !statement.may_drop_database(name.second)) continue;
-        for (const auto& mapping : table->mappings) clear(mapping.rule, "DDL or TRUNCATE");
+        on_doubt(table.get(), "DDL or TRUNCATE");
       }
     }
     replan_at_ = 0;
@@ -78,8 +81,8 @@ class Router final : public ChangeSink {
 
   void on_doubt(const Interest* interest, const std::string& cause) override {
     if (interest == nullptr) {
-      for (std::size_t rule = 0; rule < rules_.size(); ++rule) clear(rule, cause);
-      return;
+      replan_at_ = 0;  // What was missed may have been DDL.
+      return clear_all(cause);
     }
     const auto& table = static_cast<const TablePlan&>(*interest);
     for (const auto& mapping : table.mappings) clear(mapping.rule, cause);
@@ -88,6 +91,10 @@ class Router final : public ChangeSink {
 
   void on_no_change() override { ++stats_.no_changes; }
   void on_time(std::int64_t milliseconds) override { latest_change = milliseconds; }
+
+  void clear_all(const std::string& cause) {
+    for (std::size_t rule = 0; rule < rules_.size(); ++rule) clear(rule, cause);
+  }
 
   void clear(std::size_t rule, const std::string& cause) {
     pending[rule] = {.everything = true};
@@ -111,6 +118,9 @@ class Router final : public ChangeSink {
       const bool is_current = replan_at_ != 0;
       try {
         Plan plan{database_, rules_};
+        for (std::size_t rule = 0; plan_ && rule < plan_->bases.size(); ++rule) {
+          if (plan.bases[rule] != plan_->bases[rule]) clear(rule, "a definition has changed");
+        }
         plan_.emplace(std::move(plan));
       } catch (const Unavailable&) {
         report_current_error(on_event_);
@@ -119,7 +129,7 @@ class Router final : public ChangeSink {
       const bool is_sound = plan_ && std::ranges::all_of(plan_->flaws, &std::string::empty);
       replan_at_ = after(coarse_now(), Duration{is_sound ? 60'000 : 1000});
     }
-    if (!plan_) on_doubt(nullptr, "the tables' definitions cannot be read");
+    if (!plan_) clear_all("the tables' definitions cannot be read");
     return plan_.has_value();
   }
 
@@ -160,7 +170,9 @@ class Router final : public ChangeSink {
     key.pop_back();
     check_key_size(key, "a key");
     targets.keys.push_back(std::move(key));
-    if (mapping.spellings) targets.tags.push_back(spelling_tag(mapping.spellings->of(parts)));
+    if (!mapping.spellings) return;
+    targets.tags.push_back(spelling_tag(mapping.spellings->of(parts)));
+    check_key_size(targets.tags.back(), "a key's weight");
   }
 
   void add_tag(const TablePlan& table, const TablePlan::Pattern& pattern, Image image,

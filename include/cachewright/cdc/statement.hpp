@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <string>
 
 #include "cachewright/codec/text.hpp"
@@ -39,6 +40,19 @@ class Statement {
     if (first == "set" && (second == "password" || second == "default")) return Kind::no_change;
     if (first == "rollback" || is_in(harmless)) return Kind::no_change;
     return is_in(definitions) ? Kind::definition : Kind::unknown;
+  }
+
+  [[nodiscard]] bool changes_rows() const {
+    std::string_view rest = text_;
+    const std::string_view verb = take_word(rest);
+    return verb == "insert" || verb == "update" || verb == "delete";
+  }
+
+  /// The transaction's id, if this is `XA` and then `verb`.
+  [[nodiscard]] std::optional<std::string> xa_id(std::string_view verb) const {
+    std::string_view rest = text_;
+    if (take_word(rest) != "xa" || take_word(rest) != verb) return std::nullopt;
+    return std::string{trimmed(rest)};
   }
 
   /// Whether `name`, in lower case, may stand in it as a word.

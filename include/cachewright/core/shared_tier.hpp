@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -42,6 +43,13 @@ struct TierTargets {
   bool everything = false;
 
   [[nodiscard]] bool empty() const noexcept { return keys.empty() && tags.empty() && !everything; }
+
+  void drop_repeats() {
+    for (auto* names : {&keys, &tags}) {
+      std::sort(names->begin(), names->end());
+      names->erase(std::unique(names->begin(), names->end()), names->end());
+    }
+  }
 };
 
 /// A cache's ear on a shared tier. Calls come on any thread, with no lock of the tier held.

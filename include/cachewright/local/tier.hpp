@@ -117,13 +117,11 @@ class LocalTier {
     return found != nullptr ? hit(*own_record, hash, *found, slot) : Ref<Value>{};
   }
 
-  /// A live entry's expiry and note. It does not count as a hit.
-  [[nodiscard]] std::optional<std::pair<Instant, Note>> inspect(std::uint64_t hash,
-                                                                KeyView<Key> key, Instant now) {
+  /// A live node, or null, and what keeps it alive. It does not count as a hit.
+  [[nodiscard]] std::pair<const NodeType*, Pin> inspect(std::uint64_t hash, KeyView<Key> key,
+                                                        Instant now) {
     const auto [node, slot] = find_thoroughly(hash, key, now);
-    if (node == nullptr) return std::nullopt;
-    const Pin pin{node, NodeType::destroy, slot};
-    return std::pair{node->expires_at(), node->note};
+    return {node, node != nullptr ? Pin{node, NodeType::destroy, slot} : Pin{}};
   }
 
   void count_misses(std::size_t count) { counters_.add(Tally::miss, count); }

@@ -5,9 +5,12 @@
 #include <chrono>
 #include <cstdint>
 
+#include "cachewright/core/random.hpp"
+
 namespace cachewright {
 
-/// How long calls took. Calls of under 2 µs are timed one in 16, and counted 16 times.
+/// How long calls took. After a long run of calls under 2 µs, one in 16 is timed, and counts
+/// for 16.
 struct Histogram {
   /// The upper bounds of all but the last bucket, in seconds.
   static constexpr std::array<double, 13> bounds{1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01,
@@ -25,10 +28,9 @@ class Latencies {
    public:
     /// With `is_wanted`, the call is timed however quick it is.
     Stopwatch(Latencies& latencies, bool is_wanted) noexcept : latencies_{latencies} {
-      thread_local unsigned calls = 0;
       // Reading the clock would cost such a call more than its own work.
-      if (!is_wanted && latencies.is_quick_.load(std::memory_order_relaxed)) {
-        weight_ = (calls = calls * 1664525 + 1013904223) >> 28 == 0 ? 16 : 0;
+      if (!is_wanted && latencies.quick_run_.load(std::memory_order_relaxed) >= long_run) {
+        weight_ = random_word() % 16 == 0 ? 16 : 0;
       }
       if (weight_ != 0) start_ = std::chrono::steady_clock::now();
     }
@@ -59,13 +61,17 @@ class Latencies {
       ++bucket;
     counts_[bucket] += weight;
     nanoseconds_ += weight * static_cast<std::uint64_t>(span.count());
-    if (const bool is_quick = span.count() < 2000; is_quick_.load() != is_quick)
-      is_quick_ = is_quick;
+    const unsigned before = quick_run_.load(std::memory_order_relaxed);
+    const unsigned run = span.count() < 2000 ? std::min(before + 1, long_run) : 0;
+    if (run != before) quick_run_.store(run, std::memory_order_relaxed);
     return span;
   }
 
-  alignas(64) std::atomic<bool> is_quick_{false};
-  alignas(64) std::array<std::atomic<std::uint64_t>, Histogram::bounds.size() + 1> counts_{};
+  static constexpr unsigned long_run = 64;
+
+  alignas(cache_line) std::atomic<unsigned> quick_run_{0};
+  alignas(
+      cache_line) std::array<std::atomic<std::uint64_t>, Histogram::bounds.size() + 1> counts_{};
   std::atomic<std::uint64_t> nanoseconds_{0};
 };
 

@@ -35,7 +35,8 @@ class Connection {
     std::optional<RowBuffer> buffer;
     Owned<MYSQL_STMT> handle;
   };
-  Connection(const Address& address, Duration timeout)
+  /// `read_seconds` replaces the timeout for a silent server.
+  Connection(const Address& address, Duration timeout, unsigned read_seconds = 0)
       : name_{address.name()},
         timeout_{
             std::chrono::ceil<std::chrono::seconds>(std::min(timeout, Duration{1'000'000'000}))} {
@@ -43,7 +44,7 @@ class Connection {
     [[maybe_unused]] static const int started = mysql_library_init(0, nullptr, nullptr);
     handle_.reset(mysql_init(nullptr));
     if (!handle_) throw std::bad_alloc{};
-    connect(address);
+    connect(address, read_seconds);
     // Strict, so that no value is silently cut. The server gives up on a lock before the client
     // does, and before a dead writer's fence expires.
     const std::string lock_wait = std::to_string(std::clamp<long>(timeout_.count() - 1, 1, 8));
@@ -169,12 +170,13 @@ class Connection {
     set_file(MYSQL_OPT_SSL_KEY, tls->key);
   }
 
-  void connect(const Address& address) {
+  void connect(const Address& address, unsigned read_seconds) {
     const auto seconds = static_cast<unsigned>(timeout_.count());
     for (const auto option :
          {MYSQL_OPT_CONNECT_TIMEOUT, MYSQL_OPT_READ_TIMEOUT, MYSQL_OPT_WRITE_TIMEOUT}) {
       mysql_options(handle_.get(), option, &seconds);
     }
+    if (read_seconds != 0) mysql_options(handle_.get(), MYSQL_OPT_READ_TIMEOUT, &read_seconds);
     const bool is_tcp = address.socket.empty();
     const unsigned protocol = is_tcp ? MYSQL_PROTOCOL_TCP : MYSQL_PROTOCOL_SOCKET;
     const unsigned off = 0;

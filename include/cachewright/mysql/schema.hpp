@@ -116,7 +116,8 @@ CACHEWRIGHT_FIELDS(ForeignKey, parent_database, parent_table, parent_column, act
       " information_schema.referential_constraints WHERE constraint_schema = ? AND table_name = ?) "
       "r"
       " ON r.constraint_name = k.constraint_name"
-      " WHERE k.table_schema = ? AND k.table_name = ? AND k.referenced_table_name IS NOT NULL",
+      " WHERE k.table_schema = ? AND k.table_name = ? AND k.referenced_table_name IS NOT NULL"
+      " ORDER BY k.constraint_name, k.ordinal_position",
       {schema, table, schema, table});
 }
 

@@ -3,6 +3,9 @@
 // Misses that are finished in the background. They take the usual read path, so they share loads
 // with blocking callers. Requests for one key wait together; those that come while it is being read
 // wait for the next read, since that one may have begun before an invalidation.
+//
+// A callback may outlive the cache, or destroy it. So the queue lives apart from the engine, and
+// touches it only in a visit, which the cache's destructor waits for.
 
 #include <deque>
 #include <unordered_map>
@@ -23,130 +26,172 @@ struct ReadPool : Agenda {
 };
 
 template <class EngineType>
-class AsyncReads final : public Extension<typename EngineType::Key> {
+class ReadQueue : public std::enable_shared_from_this<ReadQueue<EngineType>> {
  public:
   using Key = typename EngineType::Key;
   using Value = typename EngineType::Value;
-  using OwnSource = std::shared_ptr<Source<Key, Value>>;  // Null for the cache's.
-  static constexpr std::size_t place = 0;
 
-  explicit AsyncReads(EngineType& engine) noexcept : engine_{engine} {}
+  struct Request {
+    std::shared_ptr<Source<Key, Value>> source;  // Null for the cache's own.
+    ReadCallback<Value> done;
+    Deadline deadline;
+  };
+
+  explicit ReadQueue(const std::shared_ptr<EngineType>& engine) : engine_{engine} {}
 
   /// Throws `Overloaded` if too many are waiting.
-  void add(const std::shared_ptr<EngineType>& owner, const Key& key, OwnSource source,
-           ReadCallback<Value> done) {
+  void add(const Key& key, Request request) {
     const std::lock_guard lock{mutex_};
-    if (waiting_ >= most_waiting)
+    if (is_stopped_) throw Error{"the cache is being destroyed"};
+    if (std::max(waiting_, ready_.size()) >= most_waiting) {
       throw Overloaded{"too many loads: 65,536 asynchronous reads are waiting"};
-    if (workers_ < most_workers && workers_ <= ready_.size() + reading_) {
-      per_process<ReadPool>().post([this, owner] { work(); });
-      ++workers_;
     }
-    const auto [wish, is_new] = wishes_.try_emplace(key);
-    if (wish->second.callbacks.empty()) {
-      wish->second.source.swap(source);
-      wish->second.deadline = deadline_in(engine_.options.timeout);
-    }
-    wish->second.callbacks.push_back(std::move(done));
-    ++waiting_;
+    if (waiting_ == 0) watchdog_.run_by(after(precise_now(), watch_period));
+    hire(1);
+    const auto [requests, is_new] = requests_.try_emplace(key);
     if (is_new) ready_.push_back(key);
+    requests->second.push_back(std::move(request));
+    ++waiting_;
   }
 
-  void stop() noexcept override {
+  void stop() noexcept {
+    watchdog_.cancel();
     std::unique_lock lock{mutex_};
     is_stopped_ = true;
-    read_ended_.wait(lock, [&] { return reading_ == 0; });
+    const Requests unanswered = take_due(Deadline::max());
+    visit_ended_.wait(lock, [&] {
+      return std::ranges::all_of(visitors_,
+                                 [](auto id) { return id == std::this_thread::get_id(); });
+    });
+    lock.unlock();
+    answer(unanswered, {}, std::make_exception_ptr(Error{"the cache was destroyed"}));
   }
 
  private:
+  using Requests = std::vector<Request>;
   static constexpr std::size_t most_waiting = 65'536;
-  static constexpr std::size_t most_workers = 32;
-  static constexpr std::size_t most_in_a_batch = 256;
+  static constexpr std::size_t most_readers = 32;
+  static constexpr Duration watch_period{100};
 
-  struct Wish {
-    OwnSource source;
-    Deadline deadline;
-    std::vector<ReadCallback<Value>> callbacks;
-  };
+  /// Each reader takes one key and ends, so that caches take turns on the pool.
+  void hire(std::size_t coming) {
+    for (; hired_ < ready_.size() + coming && hired_ + reading_ < most_readers; ++hired_) {
+      per_process<ReadPool>().post([self = this->shared_from_this()] { self->read_one(); });
+    }
+  }
 
-  struct Round {
-    std::vector<Key> keys;
-    std::vector<Wish> wishes;
-    std::vector<Ref<Value>> values;
+  void read_one() noexcept {
+    std::unique_lock lock{mutex_};
+    --hired_;
+    if (ready_.empty()) return;
+    const Key key = std::move(ready_.front());
+    ready_.pop_front();
+    const Requests requests = std::exchange(requests_.at(key), {});
+    waiting_ -= requests.size();
+    ++reading_;
+    lock.unlock();
+    Ref<Value> value;
     std::exception_ptr error;
-  };
-
-  void work() noexcept {
-    for (;;) {
-      Round round;
-      std::unique_lock lock{mutex_};
-      if (ready_.empty()) return static_cast<void>(--workers_);
-      take(round);
-      const bool may_read = !is_stopped_;
-      ++reading_;
-      lock.unlock();
-      read(round, may_read);
-      lock.lock();
-      for (const Key& key : round.keys) {
-        const auto next = wishes_.find(key);
-        next->second.callbacks.empty() ? static_cast<void>(wishes_.erase(next))
-                                       : ready_.push_back(key);
-      }
-      if (--reading_ == 0) read_ended_.notify_all();
-      lock.unlock();
-      answer(round);  // Last, since a callback may destroy the cache.
-    }
-  }
-
-  void take(Round& round) {
-    const bool can_batch = engine_.source && engine_.source->can_batch();
-    do {
-      Wish& wish = wishes_.find(ready_.front())->second;
-      if (!round.keys.empty() &&
-          has_passed(wish.deadline) != has_passed(round.wishes.front().deadline))
-        break;
-      waiting_ -= wish.callbacks.size();
-      round.wishes.push_back(std::exchange(wish, {}));
-      round.keys.push_back(std::move(ready_.front()));
-      ready_.pop_front();
-    } while (can_batch && !ready_.empty() && round.keys.size() < most_in_a_batch);
-    round.values.resize(round.keys.size());
-  }
-
-  void read(Round& round, bool may_read) noexcept {
-    const Wish& first = round.wishes.front();
     try {
-      if (!may_read) throw Error{"the cache was destroyed"};
-      if (has_passed(first.deadline))
-        throw Timeout{"timed out waiting behind other asynchronous reads"};
-      Read<EngineType>::run_many(engine_, first.source ? *first.source : *engine_.source, {},
-                                 round.keys, round.values);
+      if (!requests.empty() &&
+          !visit([&](EngineType& engine) { value = read(engine, key, requests); })) {
+        throw Error{"the cache was destroyed"};
+      }
     } catch (...) {
-      round.error = std::current_exception();
+      error = std::current_exception();
     }
+    lock.lock();
+    --reading_;
+    requests_.at(key).empty() ? static_cast<void>(requests_.erase(key)) : ready_.push_back(key);
+    hire(0);
+    lock.unlock();
+    answer(requests, value, error);
   }
 
-  void answer(const Round& round) const noexcept {
-    for (std::size_t at = 0; at < round.keys.size(); ++at) {
-      for (const ReadCallback<Value>& done : round.wishes[at].callbacks) {
-        try {
-          done(round.values[at], round.error);
-        } catch (...) {
-          report_current_error(engine_.options.on_event);
-        }
+  static Ref<Value> read(EngineType& engine, const Key& key, const Requests& requests) {
+    engine.monitor.add(Tally::local_miss, requests.size() - 1);
+    engine.monitor.add(Tally::shared_load, requests.size() - 1);
+    auto& source = requests.front().source ? *requests.front().source : *engine.source;
+    return Read<EngineType>{engine, source, {}, engine.local.clock().now()}.one(key, hash_key(key));
+  }
+
+  /// Returns false if the cache is gone.
+  template <class Work>
+  bool visit(Work work) {
+    std::unique_lock lock{mutex_};
+    if (is_stopped_) return false;
+    visitors_.push_back(std::this_thread::get_id());
+    lock.unlock();
+    const auto leave = [](ReadQueue* self) {
+      const std::lock_guard relock{self->mutex_};
+      std::erase(self->visitors_, std::this_thread::get_id());
+      self->visit_ended_.notify_all();
+    };
+    const std::unique_ptr<ReadQueue, decltype(leave)> leaving{this};
+    work(*engine_.lock());
+    return true;
+  }
+
+  Requests take_due(Deadline now) {
+    Requests due;
+    for (auto& [key, requests] : requests_) {
+      const auto end =
+          std::ranges::find_if(requests, [&](const Request& each) { return each.deadline > now; });
+      std::move(requests.begin(), end, std::back_inserter(due));
+      requests.erase(requests.begin(), end);
+    }
+    waiting_ -= due.size();
+    return due;
+  }
+
+  Instant expire() {
+    const std::lock_guard lock{mutex_};
+    if (Requests late = take_due(deadline_in(Duration{0})); !late.empty()) {
+      per_process<Agenda>().post([self = this->shared_from_this(), late = std::move(late)] {
+        self->visit(
+            [&](EngineType& engine) { engine.monitor.add(Tally::local_miss, late.size()); });
+        self->answer(
+            late, {},
+            std::make_exception_ptr(Timeout{"timed out waiting behind other asynchronous reads"}));
+      });
+    }
+    return waiting_ > 0 ? after(precise_now(), watch_period) : end_of_time;
+  }
+
+  void answer(const Requests& requests, const Ref<Value>& value,
+              const std::exception_ptr& error) noexcept {
+    for (const Request& request : requests) {
+      try {
+        request.done(value, error);
+      } catch (...) {
+        visit([](EngineType& engine) { report_current_error(engine.options.on_event); });
       }
     }
   }
 
-  EngineType& engine_;  // Each worker keeps it alive.
-  std::mutex mutex_;    // Guards all below.
-  std::condition_variable read_ended_;
-  std::unordered_map<Key, Wish, KeyHash, KeyEqual> wishes_;  // Also the keys that are being read.
+  const std::weak_ptr<EngineType> engine_;
+  std::mutex mutex_;                                               // Guards all below.
+  std::unordered_map<Key, Requests, KeyHash, KeyEqual> requests_;  // Also the keys being read.
   std::deque<Key> ready_;
   std::size_t waiting_ = 0;
-  std::size_t workers_ = 0;
+  std::size_t hired_ = 0;
   std::size_t reading_ = 0;
+  std::vector<std::thread::id> visitors_;
+  std::condition_variable visit_ended_;
   bool is_stopped_ = false;
+  Job watchdog_{Clock{nullptr}, [this] { return expire(); }};
+};
+
+template <class EngineType>
+struct AsyncReads final : Extension<typename EngineType::Key> {
+  static constexpr std::size_t place = 0;
+
+  explicit AsyncReads(const std::shared_ptr<EngineType>& engine)
+      : queue{std::make_shared<ReadQueue<EngineType>>(engine)} {}
+
+  void stop() noexcept override { queue->stop(); }
+
+  const std::shared_ptr<ReadQueue<EngineType>> queue;
 };
 
 }  // namespace detail

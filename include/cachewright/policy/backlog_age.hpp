@@ -11,20 +11,20 @@ namespace cachewright::detail {
 /// Tells how old a log's oldest change is, from notes that grow sparser as the backlog ages.
 class BacklogAge {
  public:
-  BacklogAge(ChangeLog& log, Instant now) : log_{log} { on_append(now); }
+  BacklogAge(ChangeLog& log, Instant now) : log_{log} { on_append(now, log.pending()); }
 
-  void on_append(Instant now) {
+  void on_append(Instant now, std::size_t changes) {
     if (now < next_note_.load(std::memory_order_relaxed)) return;
     const std::lock_guard lock{mutex_};
     if (log_.pending() == 0) return;
-    notes_.push_back({log_.mark(), now});
+    notes_.push_back({log_.mark() - static_cast<std::int64_t>(changes), now});
     next_note_ = now + std::max<Instant>((now - notes_.front().time) / 1024, 10);
   }
 
   /// Every change up to `mark` has left the log.
   void on_progress(std::int64_t mark) {
     const std::lock_guard lock{mutex_};
-    while (notes_.size() > 1 && notes_[1].mark - 1 <= mark) notes_.pop_front();
+    while (notes_.size() > 1 && notes_[1].mark_before <= mark) notes_.pop_front();
     next_note_ = 0;  // First, so that a change that the next line misses makes a note of its own.
     if (log_.pending() == 0) notes_.clear();
   }
@@ -38,7 +38,7 @@ class BacklogAge {
 
  private:
   struct Note {
-    std::int64_t mark;
+    std::int64_t mark_before;
     Instant time;
   };
 

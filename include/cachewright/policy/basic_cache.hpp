@@ -135,7 +135,7 @@ class BasicCache {
   /// Starts to note which keys are read, for the hottest keys and for a trace. Hits are slower
   /// until the result is destroyed. Throws `InvalidArgument` if there is one already.
   [[nodiscard]] RequestSample<Key> sample_requests(const SampleOptions& options = {}) {
-    return {{engine_, &extension<detail::Sampler<Key>>()}, options};
+    return {extension<detail::Sampling<Key>>().sampler, options};
   }
 
  protected:
@@ -173,11 +173,8 @@ class BasicCache {
         return hit;
     }
     const std::shared_ptr<Engine> engine = engine_;  // The cache may be destroyed during the load.
-    const Key& key = detail::owned_key<Key>(view);
-    detail::Miss<Key, Value> miss{key, hash};
-    auto* pointer = &miss;
-    detail::Read<Engine>{*engine, source, {is_fresh}, now}.run({&pointer, 1});
-    return std::move(miss.result);
+    return detail::Read<Engine>{*engine, source, {is_fresh}, now}.one(detail::owned_key<Key>(view),
+                                                                      hash);
   }
 
   [[nodiscard]] Ref<Value> read_fresh(KeyView<Key> key, Source& source) {
@@ -199,13 +196,14 @@ class BasicCache {
   void read_async(const Key& key, MakeSource make_source, ReadCallback<Value> done) {
     detail::require(done != nullptr, "get_async needs a callback");
     if (std::optional<Ref<Value>> hit = peek(key)) return done(std::move(*hit), nullptr);
-    extension<detail::AsyncReads<Engine>>().add(engine_, key, make_source(), std::move(done));
+    extension<detail::AsyncReads<Engine>>().queue->add(
+        key, {make_source(), std::move(done), detail::deadline_in(engine_->options.timeout)});
   }
 
   template <class Part>
   Part& extension() {
     engine_->home.require_here("this cache");
-    return engine_->extensions.template get<Part>(*engine_);
+    return engine_->extensions.template get<Part>(engine_);
   }
 
   /// Runs `work(write)` with the targets fenced.

@@ -32,7 +32,7 @@ class Extensions {
 
   /// The one `Part`, which has a `place` of its own.
   template <class Part, class Engine>
-  Part& get(Engine& engine) {
+  Part& get(const std::shared_ptr<Engine>& engine) {
     auto& place = std::get<Part::place>(places_);
     Extension<Key>* found = place.load();
     if (found == nullptr) {

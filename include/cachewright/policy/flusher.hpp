@@ -77,8 +77,8 @@ class Flusher {
 
   [[nodiscard]] Duration age() const { return age_.age(clock().exact_now()); }
 
-  void on_append() {
-    age_.on_append(clock().now());
+  void on_append(std::size_t changes) {
+    age_.on_append(clock().now(), changes);
     if (is_backing_off_) return;
     const Duration delay = log_.pending() >= options_.batch_size ? Duration{0} : options_.max_delay;
     job_.run_by(after(clock().exact_now(), delay));

@@ -90,23 +90,40 @@ class LocalState {
   }
 
   [[nodiscard]] bool is_watched() const noexcept {
-    return watchers_.load(std::memory_order_relaxed) != 0;
+    return watchers_.load(std::memory_order_relaxed) != 0 && home_.is_here();
   }
 
   [[nodiscard]] bool has_absence(std::uint64_t hash, KeyView<Key> key, Instant now) {
     return absences_.weight() > 0 && absences_.find(hash, key, now);
   }
 
-  [[nodiscard]] Holding inspect(const Key& key) {
+  struct Glimpse {
+    Ref<Value> value;  // Empty for an absence.
+    Instant expiry;
+    Birth birth;
+  };
+
+  /// The key's entry. It does not count as a hit.
+  [[nodiscard]] std::optional<Glimpse> glimpse(const Key& key) {
     const std::uint64_t hash = hash_key(key);
     const Instant now = clock().now();
-    Holding holding;
-    const auto value = values_.inspect(hash, key, before_expiry(now));
-    if (const auto found = value ? value : absences_.inspect(hash, key, now)) {
-      holding.content = value ? Holding::Content::value : Holding::Content::absence;
-      holding.ttl = Duration{found->first - (value ? before_expiry(now) : now)};
-      holding.age = Duration{100} * static_cast<Birth>(birth_at(now) - found->second);
+    if (const auto [node, pin] = values_.inspect(hash, key, before_expiry(now)); node != nullptr) {
+      return Glimpse{node->share(), node->expires_at() - grace_.count(), node->note};
     }
+    const auto [node, pin] = absences_.inspect(hash, key, now);
+    return node != nullptr ? std::optional{Glimpse{{}, node->expires_at(), node->note}}
+                           : std::nullopt;
+  }
+
+  [[nodiscard]] Holding inspect(const Key& key) {
+    Holding holding;
+    if (const auto found = glimpse(key)) {
+      const Instant now = clock().now();
+      holding.content = found->value ? Holding::Content::value : Holding::Content::absence;
+      holding.ttl = Duration{std::max<Instant>(found->expiry - now, 0)};
+      holding.age = Duration{100} * static_cast<Birth>(birth_at(now) - found->birth);
+    }
+    const std::uint64_t hash = hash_key(key);
     Shard& shard = shard_of(hash);
     const std::lock_guard lock{shard.mutex};
     holding.is_loading = leader_of(shard, hash, key) != nullptr;

@@ -81,7 +81,12 @@ class Read {
     }
   }
 
-  [[nodiscard]] bool has_queried() const noexcept { return has_queried_; }
+  [[nodiscard]] Ref<Value> one(const Key& key, std::uint64_t hash) {
+    MissType miss{key, hash};
+    MissType* pointer = &miss;
+    run({&pointer, 1});
+    return std::move(miss.result);
+  }
 
  private:
   using Role = typename MissType::Role;
@@ -387,7 +392,7 @@ class Read {
     return engine_.store_breaker.run([&] {
       engine_.monitor.add(Tally::query);
       engine_.monitor.add(Tally::load, misses.size());
-      has_queried_ = true;
+
       Monitor::Span span{engine_.monitor, Event::Kind::load};
       try {
         auto rows = call();
@@ -449,7 +454,6 @@ class Read {
   std::optional<std::uint64_t> ticket_;
   std::string token_;
   const MissType* failed_ = nullptr;
-  bool has_queried_ = false;
 };
 
 }  // namespace cachewright::detail

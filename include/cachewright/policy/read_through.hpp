@@ -41,11 +41,10 @@ class ReadThrough : public BasicCache<Key, Value, Eviction> {
   }
 
   /// As `get`, without blocking: calls `done` once, at once for an in-process hit, and otherwise on
-  /// a background thread. Misses share loads with blocking callers, and are batched if the source
-  /// can.
+  /// a background thread. A miss shares its load with blocking callers.
   ///
   /// Throws `Overloaded`, and does not call `done`, if 65,536 reads are waiting. Destroying the
-  /// cache waits for loads under way, and fails the other reads.
+  /// cache waits for the loads under way, and fails the other reads.
   void get_async(const Key& key, ReadCallback<Value> done) {
     this->read_async(key, [] { return nullptr; }, std::move(done));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <deque>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
@@ -31,13 +32,15 @@ struct HotKey {
 namespace detail {
 
 template <class Key>
-class Sampler final : public Extension<Key> {
+class Sampler {
  public:
-  static constexpr std::size_t place = 2;
+  explicit Sampler(std::function<void(int)> watch) : watch_{std::move(watch)} {}
 
-  template <class Engine>
-  explicit Sampler(Engine& engine)
-      : watch_{[&engine](int change) { engine.local.watch(change); }} {}
+  /// The cache is going.
+  void detach() {
+    const std::lock_guard lock{mutex_};
+    watch_ = [](int) {};
+  }
 
   void begin(const SampleOptions& options) {
     require(options.trace_share > 0 && options.trace_share <= 1,
@@ -57,7 +60,7 @@ class Sampler final : public Extension<Key> {
     std::swap(ended, state_);
   }
 
-  void on_request(KeyView<Key> key, std::uint64_t hash) override {
+  void on_request(KeyView<Key> key, std::uint64_t hash) {
     const std::uint64_t name = mix(hash ^ salt_);
     const bool is_traced =
         falls_within(name, share_.load(std::memory_order_relaxed)) && limit_.load() > 0;
@@ -87,9 +90,6 @@ class Sampler final : public Extension<Key> {
   }
 
   [[nodiscard]] std::string trace() {
-    std::unique_lock lock{mutex_};
-    const std::vector<std::uint64_t> names = state_.trace;
-    lock.unlock();
     std::string text{trace_header};
     const auto add_line = [&](auto number) {
       std::array<char, 32> digits{};
@@ -97,7 +97,13 @@ class Sampler final : public Extension<Key> {
                   std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr) += '\n';
     };
     add_line(share_.load());
-    for (const std::uint64_t name : names) add_line(name);
+    std::unique_lock lock{mutex_};
+    for (std::size_t at = 0, size = state_.trace.size(); at < size; lock.lock()) {
+      std::vector<std::uint64_t> some;  // A few at a time, so that reads are not held up.
+      while (at < size && some.size() < 1024) some.push_back(state_.trace[at++]);
+      lock.unlock();
+      for (const std::uint64_t name : some) add_line(name);
+    }
     return text;
   }
 
@@ -105,7 +111,7 @@ class Sampler final : public Extension<Key> {
   static constexpr std::size_t most_counts = 4096;
 
   struct State {
-    std::vector<std::uint64_t> trace;
+    std::deque<std::uint64_t> trace;
     std::unordered_map<Key, std::uint64_t, KeyHash, KeyEqual> counts;
     std::uint64_t counted = 0;
   };
@@ -120,12 +126,27 @@ class Sampler final : public Extension<Key> {
     }
   }
 
-  const std::function<void(int)> watch_;
   const std::uint64_t salt_ = random_word();
-  std::mutex mutex_;  // Guards `state_`, and changes to the next two.
+  std::mutex mutex_;  // Guards all below, though the atomics are also read without it.
+  std::function<void(int)> watch_;
   std::atomic<double> share_{0};
   std::atomic<std::size_t> limit_{0};
   State state_;
+};
+
+template <class Key>
+struct Sampling final : Extension<Key> {
+  static constexpr std::size_t place = 2;
+
+  template <class Engine>
+  explicit Sampling(const std::shared_ptr<Engine>& engine)
+      : sampler{std::make_shared<Sampler<Key>>(
+            [&local = engine->local](int change) { local.watch(change); })} {}
+
+  void on_request(KeyView<Key> key, std::uint64_t hash) override { sampler->on_request(key, hash); }
+  void stop() noexcept override { sampler->detach(); }
+
+  const std::shared_ptr<Sampler<Key>> sampler;
 };
 
 }  // namespace detail

@@ -230,7 +230,7 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
       detail::LocalFence fence{engine.local, draft.targets};
       writer_->log->append(draft.changes, deadline(), [this] { writer_->flusher.hurry(); });
       if (draft.targets.tags.empty() && !engine.options.tags_for) fence.written = written;
-      writer_->flusher.on_append();
+      writer_->flusher.on_append(draft.changes.size());
     } catch (...) {
       span.end(draft.changes.size(), std::current_exception());
       throw;

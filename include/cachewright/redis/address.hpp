@@ -62,6 +62,7 @@ struct Address {
   Credentials credentials;
   std::uint16_t database = 0;
   std::shared_ptr<TlsContext> tls;
+  std::string alias;    // Another name that the certificate may have.
   std::string service;  // The name by which the Sentinels know the primary.
   Credentials sentinel_credentials;
 

@@ -14,7 +14,8 @@ class Batch {
     HashSlot slot;
     std::size_t begin;
     std::size_t stamp_at = 0;
-    bool is_asked = false;  // Sent to the server that is importing its slot.
+    bool may_be_split = false;  // TRYAGAIN is an answer: its keys lie on two servers for now.
+    bool is_asked = false;      // Sent to the server that is importing its slot.
     Reply reply{};
     ServerId server{};  // Of the reply.
   };

@@ -23,6 +23,7 @@ inline void check_reply(const redisReply& reply, const std::string& server) {
   if (reply.type != REDIS_REPLY_ERROR) return;
   const std::string message{text_of(reply)};
   if (message.starts_with("NOAUTH")) throw InvalidArgument{server + ": it needs a password"};
+  if (message.find("OOM ") != std::string::npos) throw Unavailable{server + ": " + message};
   const std::string lower = lowercase(message);
   for (const char* refusal :
        {"noperm", "err unknown", "unsupported", "not supported", "not allowed", "support disabled",
@@ -77,6 +78,12 @@ class Connection {
 
   Reply run(std::initializer_list<std::string_view> words) {
     return std::move(run(Pipeline{}.command(words)).front());
+  }
+
+  /// The reply to one command, which may be an error.
+  Reply exchange(const Pipeline& command) {
+    request(command.bytes(), 1);
+    return await_reply();
   }
 
   /// Sends commands, and starts the clock for their replies. Until all of those have been taken it
@@ -169,6 +176,7 @@ class Connection {
     if (std::ranges::find(address.seeds, endpoint) == address.seeds.end()) {
       for (const Endpoint& seed : address.seeds) hosts.push_back(seed.host);
     }
+    if (!address.alias.empty()) hosts.push_back(address.alias);
     tls_ = address.tls->start(std::move(hosts));
     deadline_ = deadline_in(timeout_);
     for (;; receive()) {
@@ -176,11 +184,6 @@ class Connection {
       if (tls_->is_ready()) return;
       if (has_passed(deadline_)) fail<Timeout>("timed out");
     }
-  }
-
-  Reply exchange(const Pipeline& command) {
-    request(command.bytes(), 1);
-    return await_reply();
   }
 
   /// The server's own words are left out, since they may quote the password.

@@ -62,11 +62,11 @@ class Carrier : public PrimaryConnection {
 
 class Node {
  public:
-  Node(const Address& address, const Endpoint& its_endpoint, std::size_t connections,
-       Duration timeout)
-      : endpoint{its_endpoint},
+  Node(Address its_address, Endpoint its_endpoint, std::size_t connections, Duration timeout)
+      : address{std::move(its_address)},
+        endpoint{std::move(its_endpoint)},
         pool{name_of(endpoint), connections, timeout,
-             [=, this] {
+             [this, timeout] {
                auto connection = std::make_unique<Carrier>(address, endpoint, timeout);
                note(connection->id());
                return connection;
@@ -98,12 +98,31 @@ class Node {
 
   /// Closes the connections if they were made to the server as it was before.
   void note(const ServerId& id) {
+    resting_until_ = 0;
     std::unique_lock lock{mutex_};
     const ServerId before = std::exchange(id_, id);
     lock.unlock();
     if (before != id && before != ServerId{}) pool.close_all();
   }
 
+  /// A cluster's node that timed out is left alone for a while, or until it is heard from, so that
+  /// the other shards can go on.
+  void require_rested() const {
+    const Instant until = resting_until_.load(std::memory_order_relaxed);
+    if (until != 0 && coarse_now() < until)
+      throw Unavailable{name_of(endpoint) + ": it is not answering"};
+  }
+
+  /// Call it while handling the failure.
+  [[noreturn]] void fail(const Unavailable& error) {
+    pool.close_all();
+    if (address.mode != Address::Mode::cluster || dynamic_cast<const Timeout*>(&error) == nullptr)
+      throw;
+    resting_until_ = after(coarse_now(), Duration{5000});
+    throw Unavailable{error.what()};
+  }
+
+  const Address address;
   const Endpoint endpoint;
   Pool<Carrier> pool;
 
@@ -160,16 +179,16 @@ class Node {
   }
 
   void carry(const Caller* group) {
-    const auto connection = pool.borrow();
+    require_rested();
     try {
+      const auto connection = pool.borrow();
       for (const Caller* each = group; each != nullptr; each = each->next)
         connection->load(each->parcel);
       connection->depart();
       for (const Caller* each = group; each != nullptr; each = each->next)
         connection->unload(each->parcel);
-    } catch (const Unavailable&) {
-      pool.close_all();
-      throw;
+    } catch (const Unavailable& error) {
+      fail(error);
     }
   }
 
@@ -190,6 +209,7 @@ class Node {
     }
   }
 
+  std::atomic<Instant> resting_until_{0};
   std::mutex mutex_;  // Guards all below.
   std::size_t free_lanes_;
   Caller* first_ = nullptr;

@@ -18,6 +18,7 @@ class Reads {
       Pipeline& words =
           batch.add(slot, 2 + part.size()).word("MGET").word(keys_.generation_key(slot));
       for (const TierEntry* entry : part) words.word(keys_.entry_prefix, entry->key);
+      batch.commands.back().may_be_split = true;
       for (const TierEntry* entry : with_ttl ? part : TierEntries{}) {
         batch.add(slot, 2).word("PTTL").word(keys_.entry_prefix, entry->key);
       }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <thread>
 
 #include "cachewright/redis/node.hpp"
 #include "cachewright/redis/topology.hpp"
@@ -24,7 +24,7 @@ class Router {
         discovery_{address, timeout} {
     require(connections > 0, "connections must be positive");
     require(timeout > Duration{0}, "timeout must be positive");
-    adopt(discovery_.ask());
+    install(discovery_.ask());
     for (const auto& node : map_->nodes) {
       try {
         hashes_ = node->pool.borrow()->hashes;
@@ -45,11 +45,13 @@ class Router {
     return map_;
   }
 
-  /// Sets every reply, in one round trip to each server unless a slot has moved. The only error
-  /// that it leaves in place is TRYAGAIN, for keys that lie on two servers while their slot moves.
+  /// Sets every reply, in one round trip to each server unless a slot has moved. Throws for an
+  /// error.
   void run(Batch& batch) {
     Stops asked;
     for (int round = 0, retries = 1; round < most_rounds; ++round) {
+      if (round > 2)
+        std::this_thread::sleep_for(Duration{1 << round});  // Nodes may disagree briefly.
       const std::shared_ptr<const Map> known = map();
       Stops stops = std::exchange(asked, {});
       for (Batch::Command& command : batch.commands) {
@@ -63,7 +65,7 @@ class Router {
         throw;
       } catch (const Unavailable&) {  // The server may have restarted, or have a successor.
         if (retries-- == 0) throw;
-        refresh(false);
+        refresh_if_free();
         asked.clear();
         for (Batch::Command& command : batch.commands) {
           if (command.reply && command.reply->type == REDIS_REPLY_ERROR) command.reply.reset();
@@ -74,16 +76,19 @@ class Router {
     throw Unavailable{"the Redis cluster's nodes keep redirecting to each other"};
   }
 
-  /// Asks again where the primaries are, and keeps the old answer if nobody knows. Unless
-  /// `is_needed`, leaves that to whoever is asking now, or just did.
-  void refresh(bool is_needed) {
-    std::unique_lock lock{discovery_mutex_, std::defer_lock};
-    if (is_needed) lock.lock();
-    if (!is_needed && (!lock.try_lock() || precise_now() < after(refreshed_at_, Duration{50})))
-      return;
+  /// Asks again where the primaries are. Throws, and keeps the old answer, if nobody is sure.
+  void refresh() {
+    const std::lock_guard lock{discovery_mutex_};
+    ask_again();
+  }
+
+  /// The same, unless someone is asking or just did. It does not throw: the primary may well be up.
+  void refresh_if_free() {
+    const std::unique_lock lock{discovery_mutex_, std::try_to_lock};
+    if (!lock || precise_now() < after(refreshed_at_, Duration{50})) return;
     try {
-      adopt(discovery_.ask());
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the primary may well be up.
+      ask_again();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the heartbeat reports it.
     }
     refreshed_at_ = precise_now();
   }
@@ -120,6 +125,7 @@ class Router {
     if (stops.size() == 1) return stops.front().node->exchange(stops.front().parcel);
     std::ranges::sort(stops, {},
                       &Stop::node);  // Or two callers could each hold what the other needs.
+    for (const Stop& stop : stops) stop.node->require_rested();
     std::vector<Pool<Carrier>::Loan> loans;
     loans.reserve(stops.size());
     std::size_t at = 0;
@@ -130,9 +136,8 @@ class Router {
         loans.back()->depart();
       }
       for (at = 0; at < stops.size(); ++at) loans[at]->unload(stops[at].parcel);
-    } catch (const Unavailable&) {
-      stops[at].node->pool.close_all();
-      throw;
+    } catch (const Unavailable& error) {
+      stops[at].node->fail(error);
     }
   }
 
@@ -144,7 +149,7 @@ class Router {
         if (command->reply->type != REDIS_REPLY_ERROR) continue;
         std::string_view rest = text_of(*command->reply);
         const std::string_view code = take_until(rest, ' ');
-        if (code == "TRYAGAIN") continue;
+        if (code == "TRYAGAIN" && command->may_be_split) continue;
         if (code != "MOVED" && code != "ASK") {
           // A new connection loads the scripts again, and may find the new primary.
           if (code == "NOSCRIPT" ||
@@ -168,41 +173,53 @@ class Router {
   std::shared_ptr<Node> redirect(const Endpoint& endpoint, HashSlot slot, bool is_for_good) {
     require(is_cluster(), "the Redis server is a cluster node; use redis+cluster://");
     const std::lock_guard lock{mutex_};
-    std::shared_ptr<Node> node = find(endpoint);
-    if (node && (!is_for_good || node == map_->nodes[map_->topology.owner_of(slot)])) return node;
-    Topology changed = map_->topology;
-    const std::uint16_t index = changed.index_of(endpoint);
-    if (is_for_good) changed.owners[slot] = index;
-    install(std::move(changed));
+    const std::size_t index = map_->topology.index_of(endpoint);
+    const bool is_new = index == map_->nodes.size();
+    if (is_new || (is_for_good && index != map_->topology.owner_of(slot))) {
+      Topology changed = map_->topology;
+      if (is_new) changed.primaries.push_back({endpoint});
+      if (is_for_good) changed.owners[slot] = static_cast<std::uint16_t>(index);
+      install(std::move(changed));
+    }
     return map_->nodes[index];
   }
 
-  void adopt(Topology topology) {
+  void ask_again() {
+    Topology topology = discovery_.ask();
+    if (address.mode == Address::Mode::sentinel && !topology.is_settled) {
+      throw Unavailable{"no Sentinel that answers is among a majority"};
+    }
     const std::lock_guard lock{mutex_};
-    install(std::move(topology));
-  }
-
-  [[nodiscard]] std::shared_ptr<Node> find(const Endpoint& endpoint) const {
-    if (!map_) return nullptr;
-    const auto found = std::ranges::find(map_->nodes, endpoint, &Node::endpoint);
-    return found != map_->nodes.end() ? *found : nullptr;
+    // If node after node has a lower epoch, the cluster has been made anew.
+    older_answers_ = topology.epoch < map_->topology.epoch ? older_answers_ + 1 : 0;
+    if (older_answers_ == 0 || older_answers_ > map_->nodes.size()) install(std::move(topology));
   }
 
   void install(Topology topology) {
     Map next{std::move(topology), {}};
-    for (const Endpoint& endpoint : next.topology.primaries) {
-      std::shared_ptr<Node> node = find(endpoint);
-      next.nodes.push_back(node ? std::move(node)
-                                : std::make_shared<Node>(address, endpoint, connections_, timeout));
-    }
+    for (Primary& primary : next.topology.primaries) next.nodes.push_back(node_for(primary));
     map_ = std::make_shared<const Map>(std::move(next));
+  }
+
+  /// A node that has moved keeps telling its old address, so its peers are believed first.
+  std::shared_ptr<Node> node_for(Primary& primary) const {
+    const bool is_speaker = std::exchange(primary.is_speaker, false);
+    for (std::size_t at = 0; map_ && at < map_->nodes.size(); ++at) {
+      const Primary& known = map_->topology.primaries[at];
+      if (is_speaker && known.id == primary.id) primary.endpoint = known.endpoint;
+      if (known.endpoint == primary.endpoint) return map_->nodes[at];
+    }
+    Address own = address;
+    own.alias = primary.alias;
+    return std::make_shared<Node>(std::move(own), primary.endpoint, connections_, timeout);
   }
 
   const std::size_t connections_;
   ScriptHashes hashes_;
-  std::mutex discovery_mutex_;  // Guards the next two.
+  std::mutex discovery_mutex_;  // Guards the next three.
   Discovery discovery_;
   Instant refreshed_at_ = 0;
+  std::size_t older_answers_ = 0;
   mutable std::mutex mutex_;
   std::shared_ptr<const Map> map_;  // Guarded by `mutex_`.
 };

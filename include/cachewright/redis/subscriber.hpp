@@ -22,11 +22,14 @@ namespace cachewright::detail::redis {
 
 class Subscriber {
  public:
-  /// `on_new_primary` runs after a restart or a failover, and again until it does not throw.
-  Subscriber(Router& router, std::string origin, std::function<void()> on_new_primary)
+  /// Gets the time of a heartbeat that is about to be given, and the primaries that have taken over
+  /// or restarted since the last. If it throws, it gets those again.
+  using OnRound = std::function<void(Instant, const std::vector<Endpoint>& successors)>;
+
+  Subscriber(Router& router, std::string origin, OnRound on_round)
       : router_{router},
         origin_{std::move(origin)},
-        on_new_primary_{std::move(on_new_primary)},
+        on_round_{std::move(on_round)},
         thread_{[this] { run(); }} {}
 
   Subscriber(const Subscriber&) = delete;
@@ -61,8 +64,8 @@ class Subscriber {
   struct Link {
     Link(const Router& router, std::shared_ptr<Node> its_node)
         : node{std::move(its_node)},
-          inquirer{router.address, node->endpoint, router.timeout},
-          listener{router.address, node->endpoint, router.timeout} {}
+          inquirer{node->address, node->endpoint, router.timeout},
+          listener{node->address, node->endpoint, router.timeout} {}
 
     std::shared_ptr<Node> node;
     /// A demoted primary keeps its clients and answers PING, and a subscriber may not ask its role.
@@ -78,7 +81,7 @@ class Subscriber {
       ++connection_number_;
       try {
         serve();
-        last_complaint.clear();
+        if (!is_stopping_) doorbell_.wait({}, Duration{20});
       } catch (const std::exception& error) {
         if (suspect_) std::exchange(suspect_, nullptr)->pool.close_all();
         const bool is_new =
@@ -87,7 +90,7 @@ class Subscriber {
         links_.clear();
         audience.for_each([&](Member& member) { complain(member, error, is_new); });
         if (!is_stopping_) doorbell_.wait({}, reconnect_pause);
-        if (!is_stopping_) router_.refresh(true);
+        if (!is_stopping_) router_.refresh_if_free();
       }
     }
   }
@@ -105,6 +108,7 @@ class Subscriber {
     for (const auto map = router_.map(); const auto& node : map->nodes) {
       suspect_ = node;
       sockets.push_back({links_.emplace_back(router_, node).listener.socket(), POLLIN, 0});
+      node->note(links_.back().inquirer.id());
     }
     for (Instant last_ping = 0; !is_stopping_;) {
       Duration period{1000};
@@ -123,6 +127,7 @@ class Subscriber {
       }
       if (!is_pinging || owes_pong() != links_.end()) continue;
       if (!hears_every_primary()) return;
+      note_successors(last_ping);
       beat(last_ping);
     }
   }
@@ -180,25 +185,30 @@ class Subscriber {
   }
 
   bool hears_every_primary() {
-    std::set<ServerId> ids;
     const std::size_t turn = ++heartbeats_ % links_.size();
     for (std::size_t index = 0; Link & link : links_) {
       suspect_ = link.node;
       link.inquirer.inquire();
       link.node->note(link.inquirer.id());
-      ids.insert(link.inquirer.id());
+
       if (router_.is_cluster() && !compare_views(link, index++ == turn)) return false;
     }
     suspect_.reset();
-    if (router_.address.mode == Address::Mode::sentinel) router_.refresh(true);
-    if (!has_link_to_each()) return false;
-    if (ids != ids_) {
-      on_new_primary_();
-      ids_ = std::move(ids);
-      // The replay's notices are this client's own, and a server may have been a replica meanwhile.
-      audience.for_each([](Member& member) { member.subscribed_on = 0; });
+    if (router_.address.mode == Address::Mode::sentinel) router_.refresh();
+    return has_link_to_each();
+  }
+
+  void note_successors(Instant sent) {
+    std::set<ServerId> ids;
+    std::vector<Endpoint> successors;
+    for (const Link& link : links_) {
+      ids.insert(link.inquirer.id());
+      if (!ids_.contains(link.inquirer.id())) successors.push_back(link.node->endpoint);
     }
-    return true;
+    on_round_(sent, successors);
+    ids_ = std::move(ids);
+    // A replay's notices are this client's own, and a server may have been a replica meanwhile.
+    if (!successors.empty()) audience.for_each([](Member& member) { member.subscribed_on = 0; });
   }
 
   /// A node hands a slot only to one that it knows. The list is costly, so it is read when its
@@ -206,7 +216,8 @@ class Subscriber {
   bool compare_views(Link& link, bool is_its_turn) {
     std::string count{info_field(*link.inquirer.run({"CLUSTER", "INFO"}), "cluster_known_nodes")};
     if (count == link.known_nodes && !is_its_turn) return true;
-    Topology view{text_of(*link.inquirer.run({"CLUSTER", "NODES"})), link.node->endpoint};
+    Topology view{text_of(*link.inquirer.run({"CLUSTER", "NODES"})), link.node->endpoint,
+                  router_.map()->topology.is_by_hostname};
     const bool is_settled = view.is_settled;
     link.known_nodes = router_.adopt_unless_older(std::move(view)) && is_settled ? count : "";
     return has_link_to_each();
@@ -248,7 +259,7 @@ class Subscriber {
 
   Router& router_;
   const std::string origin_;
-  const std::function<void()> on_new_primary_;
+  const OnRound on_round_;
   Doorbell doorbell_;
   std::atomic<bool> is_stopping_{false};
 

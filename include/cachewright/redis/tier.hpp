@@ -30,11 +30,14 @@ class Tier final : public SharedTier {
 
   void fence(const TierTargets& targets, const TierWriter& writer, Duration duration,
              bool again) override {
+    if (writer.cache == nullptr)
+      client_->recent.add(here().name, targets);  // A cache also settles.
     write({targets.keys, targets.tags}, writer,
           [&](Writes writes) { writes.fence(targets, duration, again); });
   }
 
   void settle(const TierTargets& targets, const TierWriter& writer, TierEntry* written) override {
+    client_->recent.add(here().name, targets);
     write(targets, writer, [&](Writes writes) { writes.settle(targets, written); });
   }
 
@@ -130,9 +133,9 @@ class Tier final : public SharedTier {
     const auto tell = [&] {
       client_->subscriber.audience.tell(keys_.channel, targets, writer.cache);
     };
-    client_->recent.add(here().name, targets);
+
     try {
-      step(Writes{keys_, client_->origin, writer.token});
+      step(Writes{here(), client_->origin, writer.token});
     } catch (const Unavailable&) {
       tell();  // The script may have run.
       throw;

@@ -17,12 +17,24 @@ namespace cachewright::detail::redis {
   return {colon > 0 ? std::string{text.substr(0, colon)} : speaker.host, *port};
 }
 
+struct Primary {
+  Endpoint endpoint;
+  std::string id{};     // A cluster node's.
+  std::string alias{};  // Its host name if the endpoint has its address, and the other way round.
+  bool is_speaker = false;
+
+  [[nodiscard]] bool is_at(const Endpoint& other) const {
+    return endpoint.port == other.port && (endpoint.host == other.host || alias == other.host);
+  }
+};
+
 /// The primaries, and in a cluster the one that serves each slot.
 struct Topology {
-  explicit Topology(Endpoint only) : primaries{std::move(only)} {}
+  explicit Topology(Endpoint only) : primaries{{std::move(only)}} {}
 
   /// From the answer to CLUSTER NODES. A primary with no slots counts too: it may be importing one.
-  Topology(std::string_view nodes, const Endpoint& speaker) : owners(slot_count) {
+  Topology(std::string_view nodes, const Endpoint& speaker, bool by_hostname = false)
+      : owners(slot_count), is_by_hostname{by_hostname} {
     while (!nodes.empty()) read_node(trimmed(take_until(nodes, '\n')), speaker);
     if (primaries.empty()) throw Unavailable{name_of(speaker) + ": its cluster has no primary"};
   }
@@ -31,19 +43,19 @@ struct Topology {
     return owners.empty() ? 0 : owners[slot];
   }
 
-  /// Adds it if it is new.
-  std::uint16_t index_of(const Endpoint& primary) {
-    const auto index =
-        static_cast<std::size_t>(std::ranges::find(primaries, primary) - primaries.begin());
-    if (index == primaries.size()) primaries.push_back(primary);
-    return static_cast<std::uint16_t>(index);
+  /// One past the last if it is unknown.
+  [[nodiscard]] std::size_t index_of(const Endpoint& endpoint) const {
+    const auto found =
+        std::ranges::find_if(primaries, [&](const Primary& each) { return each.is_at(endpoint); });
+    return static_cast<std::size_t>(found - primaries.begin());
   }
 
-  std::vector<Endpoint> primaries;
+  std::vector<Primary> primaries;
   std::vector<Endpoint> replicas;
   std::vector<std::uint16_t> owners;  // A slot that nobody serves goes to the first, which says so.
   std::uint64_t epoch = 0;            // The highest of any node; a failover raises it.
-  bool is_settled = true;             // No node is still joining.
+  bool is_settled = true;             // No node is still joining; the Sentinel is among a majority.
+  bool is_by_hostname = false;
 
  private:
   /// `id address@bus[,hostname] flags primary ping pong epoch link slots...`
@@ -56,12 +68,14 @@ struct Topology {
     epoch = std::max(epoch, parse_integer<std::uint64_t>(fields[6]).value_or(0));
     if (fields[1].empty() || is(",handshake,") || is(",noaddr,") || (is(",fail,") && line.empty()))
       return;
-    Endpoint endpoint = announced_endpoint(take_until(fields[1], '@'), speaker);
+    Primary node{announced_endpoint(take_until(fields[1], '@'), speaker), std::string{fields[0]}};
     take_until(fields[1], ',');
-    if (const auto hostname = take_until(fields[1], ','); !hostname.empty())
-      endpoint.host = hostname;
-    if (!is(",master,")) return replicas.push_back(endpoint);
-    const std::uint16_t index = index_of(endpoint);
+    node.alias = take_until(fields[1], ',');
+    node.is_speaker = is(",myself,");
+    if (is_by_hostname && !node.alias.empty()) node.alias.swap(node.endpoint.host);
+    if (!is(",master,")) return replicas.push_back(node.endpoint);
+    const auto index = static_cast<std::uint16_t>(primaries.size());
+    primaries.push_back(std::move(node));
     while (!line.empty()) {
       const std::string_view range = take_until(line, ' ');  // A slot on the move is in brackets.
       const auto first = parse_integer<HashSlot>(range.substr(0, range.find('-')));
@@ -81,44 +95,69 @@ class Discovery {
         timeout_{timeout},
         advisers_{address.seeds} {}
 
-  /// Throws what the last one asked threw, if none knows.
+  /// Throws what the last one asked threw, if none knows. A Sentinel that is cut off from the
+  /// majority is believed only if no other answers.
   [[nodiscard]] Topology ask() {
     if (address_.mode == Address::Mode::single) return Topology{address_.seeds.front()};
+    std::optional<Topology> doubtful;
     // A connection that was kept may have been closed since, so its server gets a second turn.
-    for (std::size_t tries = advisers_.size() + (connection_ ? 1 : 0);;) {
+    for (std::size_t tries = advisers_.size() + (connection_ ? 1 : 0); tries-- > 0;) {
       try {
         if (!connection_) connection_.emplace(address_, advisers_.front(), timeout_);
-        return address_.mode == Address::Mode::sentinel ? ask_sentinel() : ask_cluster();
+        if (address_.mode == Address::Mode::cluster) return ask_cluster();
+        if (doubtful.emplace(ask_sentinel()).is_settled) break;
+        move_on();
       } catch (const Error&) {
-        connection_.reset();
-        std::rotate(advisers_.begin(), advisers_.begin() + 1, advisers_.end());
-        if (--tries == 0) throw;
+        move_on();
+        if (tries == 0 && !doubtful) throw;
       }
     }
+    return std::move(*doubtful);
   }
 
  private:
+  void move_on() {
+    connection_.reset();
+    std::rotate(advisers_.begin(), advisers_.begin() + 1, advisers_.end());
+  }
+
   Topology ask_sentinel() {
     const Reply reply = connection_->run({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", address_.service});
     const auto parts = elements_of(*reply);
     if (parts.size() != 2)
       connection_->fail<InvalidArgument>("the Sentinel knows no primary " + address_.service);
     const std::string text = std::string{text_of(*parts[0])}.append(":").append(text_of(*parts[1]));
-    return Topology{announced_endpoint(text, advisers_.front())};
+    Topology topology{announced_endpoint(text, advisers_.front())};
+    const Reply quorum =
+        connection_->exchange(Pipeline{}.command({"SENTINEL", "CKQUORUM", address_.service}));
+    topology.is_settled = !text_of(*quorum).starts_with("NOQUORUM");
+    if (topology.is_settled) check_reply(*quorum, connection_->name());
+    return topology;
   }
 
   /// The next question goes to another node, in case this one is cut off from the rest.
   Topology ask_cluster() {
-    Topology topology{text_of(*connection_->run({"CLUSTER", "NODES"})), advisers_.front()};
+    const Reply nodes = connection_->run({"CLUSTER", "NODES"});
+    Topology topology{text_of(*nodes), advisers_.front()};
+    if (prefers_hostnames(topology)) topology = {text_of(*nodes), advisers_.front(), true};
     connection_.reset();
     advisers_ = address_.seeds;
-    for (const auto* known : {&topology.primaries, &topology.replicas}) {
-      for (const Endpoint& each : *known) {
-        if (std::ranges::find(advisers_, each) == advisers_.end()) advisers_.push_back(each);
-      }
-    }
+    advisers_.insert(advisers_.end(), topology.replicas.begin(), topology.replicas.end());
+    for (const Primary& each : topology.primaries) advisers_.push_back(each.endpoint);
     std::swap(advisers_.front(), advisers_[++turn_ % advisers_.size()]);
     return topology;
+  }
+
+  /// Only CLUSTER SLOTS follows the setting `cluster-preferred-endpoint-type`.
+  bool prefers_hostnames(const Topology& by_address) {
+    if (std::ranges::all_of(by_address.primaries, &std::string::empty, &Primary::alias))
+      return false;
+    const Reply slots = connection_->run({"CLUSTER", "SLOTS"});
+    return std::ranges::any_of(elements_of(*slots), [&](const redisReply* range) {
+      if (range->elements < 3 || range->element[2]->elements == 0) return false;
+      const std::string_view host = text_of(*range->element[2]->element[0]);
+      return !host.empty() && std::ranges::count(by_address.primaries, host, &Primary::alias) > 0;
+    });
   }
 
   const Address address_;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <thread>
 
@@ -46,16 +47,10 @@ class Faults {
   }
 
   /// Runs `hook` before each such call. It may wait on a latch, or throw. Null removes it.
-  void before(Call call, std::function<void()> hook) {
-    const std::lock_guard lock{mutex_};
-    plans_[call].before.swap(hook);
-  }
+  void before(Call call, std::function<void()> hook) { set(call, &Plan::before, std::move(hook)); }
 
   /// The same once the call has had its effect, as for a slow or lost reply.
-  void after(Call call, std::function<void()> hook) {
-    const std::lock_guard lock{mutex_};
-    plans_[call].after.swap(hook);
-  }
+  void after(Call call, std::function<void()> hook) { set(call, &Plan::after, std::move(hook)); }
 
   /// Makes each such call sleep first, in real time.
   void delay(Call call, Duration span) {
@@ -78,18 +73,26 @@ class Faults {
     plans_[call].failure = nullptr;
     lock.unlock();
     if (plan.failure) std::rethrow_exception(plan.failure);
-    if (plan.before) plan.before();
+    if (plan.before) (*plan.before)();
     work();
-    if (plan.after) plan.after();
+    if (plan.after) (*plan.after)();
   }
 
  private:
+  using Hook = std::shared_ptr<std::function<void()>>;
+
   struct Plan {
     std::exception_ptr failure;
-    std::function<void()> before;
-    std::function<void()> after;
+    Hook before;
+    Hook after;
     std::size_t count = 0;
   };
+
+  void set(Call call, Hook Plan::* place, std::function<void()> hook) {
+    Hook held = hook ? std::make_shared<std::function<void()>>(std::move(hook)) : nullptr;
+    const std::lock_guard lock{mutex_};
+    held.swap(plans_[call].*place);
+  }
 
   mutable std::mutex mutex_;
   std::map<Call, Plan> plans_;

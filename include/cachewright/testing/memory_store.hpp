@@ -42,13 +42,11 @@ class MemoryStore {
   Row update(const Key& key, const std::function<void(Value&)>& edit) {
     Row row;
     faults.run(Call::update, [&] {
-      for (std::unique_lock lock{mutex_}; rows_.contains(key);) {
-        const Stored seen = rows_.at(key);
-        lock.unlock();
-        edit(row.emplace(seen.value));
-        lock.lock();
-        if (!rows_.contains(key) || rows_.at(key).version != seen.version) continue;
-        return static_cast<void>(rows_.at(key) = {*row, ++version_});
+      while (const Stored seen = find(key)) {
+        edit(row.emplace(*seen));
+        Stored edited = std::make_shared<const Value>(*row);
+        const std::lock_guard lock{mutex_};
+        if (Stored& current = rows_[key]; current == seen) return current.swap(edited);
       }
       row.reset();
     });
@@ -57,28 +55,29 @@ class MemoryStore {
 
   /// These two bypass the faults and the cache, as someone at the database's console would.
   [[nodiscard]] Row peek(const Key& key) const {
-    const std::lock_guard lock{mutex_};
-    const auto found = rows_.find(key);
-    return found != rows_.end() ? Row{found->second.value} : std::nullopt;
+    const Stored row = find(key);
+    return row ? Row{*row} : std::nullopt;
   }
 
   void set(const Key& key, Row row) {
+    Stored stored = row ? std::make_shared<const Value>(std::move(*row)) : nullptr;
     const std::lock_guard lock{mutex_};
-    rows_.erase(key);
-    if (row) rows_.emplace(key, Stored{std::move(*row), ++version_});
+    rows_[key].swap(stored);
   }
 
   Faults faults;
 
  private:
-  struct Stored {
-    Value value;
-    std::uint64_t version;
-  };
+  using Stored = std::shared_ptr<const Value>;
+
+  [[nodiscard]] Stored find(const Key& key) const {
+    const std::lock_guard lock{mutex_};
+    const auto found = rows_.find(key);
+    return found != rows_.end() ? found->second : nullptr;
+  }
 
   mutable std::mutex mutex_;
   std::unordered_map<Key, Stored, detail::KeyHash, detail::KeyEqual> rows_;
-  std::uint64_t version_ = 0;
 };
 
 }  // namespace cachewright::testing

@@ -124,8 +124,10 @@ class MemoryTier : public SharedTier {
   }
 
   std::shared_ptr<void> listen(TierListener& listener, Duration period) override {
-    const auto beat = [this, &listener, period] {
-      if (!faults.is_down()) listener.on_heartbeat(detail::precise_now());
+    auto beat = [this, &listener, period, was_down = false]() mutable {
+      const bool is_down = faults.is_down();
+      if (!is_down) listener.on_heartbeat(detail::precise_now());
+      if (!std::exchange(was_down, is_down) && is_down) listener.on_failure("the fake is down");
       return detail::after(detail::precise_now(), period);
     };
     const auto seat = audience_.join(listener, "", period);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <future>
 #include <thread>
 #include <vector>
 
@@ -58,17 +59,16 @@ void check_store_contract(Store& store, const Key& key, const Key& other, MakeRo
                has(key, row(key, 0)),
            "an edit that throws changes nothing");
     std::atomic<int> raised{0};
-    std::array<std::thread, 4> threads;
-    for (std::thread& thread : threads) {
-      thread = std::thread{[&] {
+    std::array<std::future<void>, 4> writers;
+    for (std::future<void>& writer : writers) {
+      writer = std::async(std::launch::async, [&] {
         try {
           for (int step = 0; step < 8; ++step) raised += store.update(key, raise) ? 1 : 0;
-        } catch (
-            const Conflict&) {  // NOLINT(bugprone-empty-catch): it says that it was not applied.
+        } catch (const Conflict&) {  // NOLINT(bugprone-empty-catch): it was not applied.
         }
-      }};
+      });
     }
-    for (std::thread& thread : threads) thread.join();
+    for (std::future<void>& writer : writers) writer.get();
     expect(raised > 0 && store.update(key, raise) == row(key, raised + 1),
            "concurrent updates lose nothing, and return the new row");
   }

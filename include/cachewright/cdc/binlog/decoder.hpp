@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "cachewright/cdc/binlog/position.hpp"
@@ -39,6 +40,7 @@ class BinlogDecoder {
           sink.on_time(static_cast<std::int64_t>(seconds) * 1000);
         }
       } catch (const InvalidArgument& error) {
+        is_unrelated_ = false;
         sink.on_doubt(table_.get(), "binlog event of type " + std::to_string(type) +
                                         ", ending at " + position_.file + ':' +
                                         std::to_string(next_offset_) + ": " + error.what());
@@ -121,6 +123,7 @@ class BinlogDecoder {
   void begin_transaction(std::uint64_t type, Cursor in) {
     note_gtid();  // That of a transaction whose end could not be read.
     is_in_transaction_ = false;
+    is_unrelated_ = true;
     const bool keeps_set = position_.kind == Position::Kind::mysql_gtid;
     if (type == 33 && keeps_set) {
       in.take(1);
@@ -170,12 +173,26 @@ class BinlogDecoder {
     const std::uint64_t database_size = in.number(1);
     in.take(2);
     in.take(in.number(2) + database_size + 1);
-    const Statement::Kind kind = Statement{in.rest()}.kind();
+    const Statement statement{in.rest()};
+    const Statement::Kind kind =
+        is_unrelated_xa(statement) ? Statement::Kind::no_change : statement.kind();
     if (kind == Statement::Kind::begin) is_in_transaction_ = true;
     if (kind == Statement::Kind::definition || kind == Statement::Kind::unknown) {
+      is_unrelated_ = false;
       sink.on_statement(in.rest());
     }
     if (kind == Statement::Kind::end || !is_in_transaction_) end_transaction();
+  }
+
+  /// Whether it commits an XA transaction whose rows were seen, and did not matter.
+  bool is_unrelated_xa(const Statement& statement) {
+    if (auto id = statement.xa_id("end"); id && is_unrelated_) {
+      if (unrelated_xa_.size() >= 10'000) unrelated_xa_.clear();
+      unrelated_xa_.insert(std::move(*id));
+    }
+    if (const auto id = statement.xa_id("rollback")) unrelated_xa_.erase(*id);
+    const auto id = statement.xa_id("commit");
+    return id && unrelated_xa_.erase(*id) > 0;
   }
 
   void read_table_map(Cursor in, ChangeSink& sink) {
@@ -186,6 +203,7 @@ class BinlogDecoder {
     const std::string_view name = in.take(in.number(1));
     in.take(1);
     table_ = sink.interest_in(database, name);
+    is_unrelated_ = is_unrelated_ && !table_;
     Table& table = tables_[id] = {table_};
     if (table_) table.map.emplace(in, *table_);
   }
@@ -225,6 +243,8 @@ class BinlogDecoder {
   Position& position_;
   bool has_checksums_;
   bool is_in_transaction_ = false;
+  bool is_unrelated_ = false;  // Nothing in this transaction has mattered so far.
+  std::set<std::string> unrelated_xa_;
   std::unordered_map<std::uint64_t, Table> tables_;
 
   // The GTID of the transaction under way.

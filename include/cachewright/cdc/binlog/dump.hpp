@@ -20,7 +20,7 @@ struct PositionLost : Unavailable {
 class BinlogDump {
  public:
   BinlogDump(const mysql::Address& address, Duration timeout, const Position& from) try
-      : name_{address.name()}, connection_{address, timeout} {
+      : name_{address.name()}, connection_{address, timeout, longest_search_seconds} {
     std::string setup =
         "SET @master_binlog_checksum = @@global.binlog_checksum,"
         " @source_binlog_checksum = @@global.binlog_checksum, @mariadb_slave_capability = 4,"
@@ -44,7 +44,7 @@ class BinlogDump {
 
   [[nodiscard]] bool has_checksums() const noexcept { return has_checksums_; }
 
-  /// Waits for the next event, which is valid until the next call. Heartbeats bound the wait.
+  /// Waits for the next event, which is valid until the next call.
   [[nodiscard]] std::string_view next() {
     const std::string_view packet = read_packet();
     if (packet.size() <= event_header_size || packet[0] != 0) fail();
@@ -58,6 +58,9 @@ class BinlogDump {
   void interrupt() const noexcept { shutdown(socket_, SHUT_RDWR); }
 
  private:
+  /// MariaDB is silent while it searches a file for a GTID.
+  static constexpr unsigned longest_search_seconds = 120;
+
   /// Two replicas with one id would evict each other.
   static unsigned any_server_id() { return static_cast<unsigned>(random_word() >> 34 | 1U << 30); }
 

@@ -5,6 +5,7 @@
 
 #include "cachewright/cdc/change.hpp"
 #include "cachewright/cdc/messages/json.hpp"
+#include "cachewright/cdc/statement.hpp"
 
 namespace cachewright {
 
@@ -45,6 +46,9 @@ class MessageDecoder {
     const Json& rows = message["data"];
     const std::string_view sql = message["sql"].text;
     note_time(message["es"], 1);
+    // The text that accompanies rows. A change in statement format has the type of its verb.
+    if (message["type"].text == "QUERY" && Statement{sql}.changes_rows())
+      return sink_->on_no_change();
     if (message["isDdl"].text == "true" || (!sql.empty() && !rows.is(Json::Kind::array))) {
       return read_statement(sql);
     }
@@ -99,7 +103,7 @@ class MessageDecoder {
       if (part["field"].text == "before") apply_schema(part, before_);
       if (part["field"].text == "after") apply_schema(part, after_);
     }
-    sink_->on_row(*table_, {kind, before_, after_});
+    sink_->on_row(*table_, {kind, before_, after_, true});
   }
 
   /// A heartbeat, or the edge of a transaction.
@@ -153,7 +157,7 @@ class MessageDecoder {
     for (std::size_t at = 0; at < before_.size(); ++at) {
       if (kind == Kind::erase || before_[at].form == Form::missing) before_[at] = after_[at];
     }
-    sink_->on_row(*table_, {kind, before_, after_});
+    sink_->on_row(*table_, {kind, before_, after_, true});
   }
 
   void read_image(const Json& row, std::vector<Field>& image) const {
