@@ -37,7 +37,7 @@ struct Stage {
           const auto source = open(own);
           const std::jthread thread{
               [&](const std::stop_token& stop) { consumer.run(*source, stop); }};
-          if (!support::eventually([&] { return is_done(consumer.stats()); }, 300s)) return 1;
+          if (!support::eventually([&] { return is_done(consumer.stats()); }, 120s)) return 1;
           *result = {seconds_since(start), memory_bytes("VmHWM")};
           return 0;
         }}.wait();
@@ -49,7 +49,7 @@ struct Stage {
     const auto [seconds, memory] = consume(open, [&](const cw::CdcStats& stats) {
       if (stats.clears > 0)
         throw std::runtime_error{"the consumer cleared, which would be too easy"};
-      return stats.keys >= rows;
+      return stats.keys >= rows && stats.lag == 0ms;
     });
     std::printf("| %s | %.0f | %.0f MiB |\n", work, static_cast<double>(rows) / seconds,
                 memory / (1 << 20));
@@ -73,7 +73,7 @@ void catch_up_on_binlog(const Stage& stage, std::uint64_t rows) {
   stage.warm();
   stage.database.execute("SET GLOBAL innodb_flush_log_at_trx_commit = 0, GLOBAL sync_binlog = 0");
   for (std::uint64_t id = 0; id < rows / 5; ++id)
-    stage.database.execute("UPDATE records SET version = 2 WHERE id = ?", id);
+    stage.database.execute("UPDATE records SET version = version + 1 WHERE id = ?", id);
   stage.report("Binlog, a transaction for each row", rows / 5, open);
 }
 

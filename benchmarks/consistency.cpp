@@ -6,6 +6,7 @@
 
 #include "common/program.hpp"
 #include "consistency/subjects.hpp"
+#include "support/redis_groups.hpp"
 
 using namespace bench;
 using namespace std::chrono_literals;
@@ -62,13 +63,20 @@ int work(const std::string& name, const Addresses& addresses, Ledger& ledger, un
 
 /// The servers. The first worker reaches them through proxies, so that it can be cut off.
 struct Stage {
-  Stage() { create_records(database, "records"); }
+  explicit Stage(std::string its_topology) : topology{std::move(its_topology)} {
+    if (topology.starts_with("cluster")) group = std::make_unique<support::RedisCluster>();
+    if (topology.starts_with("sentinel")) group = std::make_unique<support::RedisSentinel>();
+    create_records(database, "records");
+  }
 
   void reset() const {
     database.execute("DELETE FROM records");
     fill({database, "records"}, key_count);
     redis.command({"FLUSHALL"});
     redis.command({"SAVE"});
+    if (group)
+      cw::CacheAside<std::uint64_t, Record>{{.remote = cw::Redis{group->url()}.tier("records")}}
+          .clear();
     const auto is_current = [&] {
       const auto found = follower.query<int>(
           "SELECT COUNT(*) FROM information_schema.tables WHERE table_name = 'records'");
@@ -80,6 +88,7 @@ struct Stage {
   }
 
   [[nodiscard]] Addresses addresses(bool is_proxied) const {
+    if (group) return {group->url(), primary.url(), replica.url()};
     if (is_proxied)
       return {redis.url_at(redis_proxy.port()), primary.url_at(mysql_proxy.port()), replica.url()};
     return {redis.url(), primary.url(), replica.url()};
@@ -95,6 +104,10 @@ struct Stage {
     }
   }
 
+  [[nodiscard]] bool deposes() const { return topology.ends_with("deposed"); }
+
+  std::string topology;
+  std::unique_ptr<support::RedisGroup> group;  // In place of `redis`.
   support::RedisServer redis;
   support::MySqlServer primary;
   support::MySqlServer replica{&primary};
@@ -114,7 +127,7 @@ class Trial {
 
   /// Goes through every fault, in a seeded order, until enough reads have been checked.
   const Ledger& run(std::uint64_t reads) {
-    std::vector<std::function<void()>> faults = all_faults();
+    std::vector<std::function<void()>> faults = stage_.group ? group_faults() : all_faults();
     do {
       std::ranges::shuffle(faults, random_);
       for (const auto& fault : faults) {
@@ -132,6 +145,32 @@ class Trial {
     const auto seed = static_cast<unsigned>(random_());
     workers_.at(index).emplace(
         [&] { return work(name_, stage_.addresses(index == 0), *ledger_, seed); });
+  }
+
+  std::string hot_entry() {
+    return "cw:records:" +
+           std::to_string((ledger_->first_hot_key + random_() % hot_keys) % key_count);
+  }
+
+  std::vector<std::function<void()>> group_faults() {
+    support::RedisGroup& group = *stage_.group;
+    if (stage_.deposes()) {
+      return {[&] {
+        group.depose_primary_of(hot_entry());
+        stage_.lag_for(1s);
+        group.await_health();
+      }};
+    }
+    std::vector<std::function<void()>> faults{[this] { start(random_() % workers); },
+                                              [&] { group.kill_primary_of(hot_entry()); }};
+    if (auto* cluster = dynamic_cast<support::RedisCluster*>(&group)) {
+      faults.insert(faults.end(), 4, [=, this] {
+        const auto until = Clock::now() + 1s;
+        cluster->move_slot_of(hot_entry(),
+                              [&] { stage_.lag_for(until - Clock::now() > 0s ? 100ms : 0ms); });
+      });
+    }
+    return faults;
   }
 
   std::vector<std::function<void()>> all_faults() {
@@ -201,7 +240,7 @@ bool check(Stage& stage, const std::string& name, std::uint64_t reads, unsigned 
               std::to_string(ledger.stale).c_str(), std::to_string(ledger.too_old).c_str(),
               Seconds{Clock::duration{ledger.longest_lag}}.count() * 1000,
               std::to_string(ledger.unequal_at_rest).c_str());
-  return ledger.stale + ledger.too_old + ledger.unequal_at_rest == 0;
+  return (stage.deposes() ? 0 : ledger.stale + ledger.too_old) + ledger.unequal_at_rest == 0;
 }
 
 }  // namespace
@@ -216,14 +255,21 @@ int main(int argc, char** argv) {
   app.add_option("--reads", reads,
                  "The least to check for each policy; a textbook recipe gets one round of faults");
   app.add_option("--seed", seed);
+  std::string topology = "single";
+  app.add_option(
+         "--redis", topology,
+         "With -deposed, primaries are replaced while they live, and stale reads are only measured")
+      ->check(
+          CLI::IsMember({"single", "cluster", "sentinel", "cluster-deposed", "sentinel-deposed"}));
   return run_program(app, argc, argv, [&] {
-    Stage stage;
+    Stage stage{topology};
     std::printf(
         "| Cache | Reads | Loads | Writes | Failed calls | Stale reads | Over the bound | Longest "
         "lag | Wrong at rest |\n"
         "|---|--:|--:|--:|--:|--:|--:|--:|--:|\n");
     for (const std::string& name : names) {
       const bool is_ours = std::ranges::find(our_names, name) != our_names.end();
+      if (stage.group && !is_ours) continue;
       if (check(stage, name, is_ours ? reads : 0, seed) != is_ours) {
         throw std::runtime_error{
             name + (is_ours ? " broke a promise" : " passed, so the check is too weak")};

@@ -19,9 +19,9 @@ struct Record {
   std::string text;
   bool operator==(const Record&) const = default;
 
-  /// The row that a key has at a version: about 100 bytes.
-  static Record of(std::uint64_t id, std::int64_t version = 0) {
-    return {id, version, std::string(80, static_cast<char>('a' + id % 26))};
+  /// The row that a key has at a version: by default, about 100 bytes.
+  static Record of(std::uint64_t id, std::int64_t version = 0, std::size_t text_size = 80) {
+    return {id, version, std::string(text_size, static_cast<char>('a' + id % 26))};
   }
 };
 CACHEWRIGHT_FIELDS(Record, id, version, text)
@@ -36,11 +36,12 @@ inline Records create_records(const cw::MySql& database, const std::string& name
 }
 
 /// Saves the first version of the keys below `count`.
-inline void fill(const Records& table, std::uint64_t count) {
+inline void fill(const Records& table, std::uint64_t count, std::size_t text_size = 80) {
   std::vector<std::pair<std::uint64_t, Record>> rows;
   for (std::uint64_t id = 0; id < count; ++id) {
-    rows.emplace_back(id, Record::of(id));
-    if (rows.size() == 10'000 || id + 1 == count) table.save_many(std::exchange(rows, {}));
+    rows.emplace_back(id, Record::of(id, 0, text_size));
+    if (rows.size() * text_size >= 800'000 || id + 1 == count)
+      table.save_many(std::exchange(rows, {}));
   }
 }
 

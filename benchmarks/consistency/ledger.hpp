@@ -39,13 +39,10 @@ struct Ledger {
   void judge(std::size_t key, const Start& start, std::int64_t version, bool may_lag) {
     ++reads;
     if (version >= start.anywhere) return;
-    if (!may_lag || version < start.own) {
-      ++stale;
-      return;
-    }
+
     const Clock::duration lag =
         start.time.time_since_epoch() - Clock::duration{time_of(key, version + 1)};
-    ++(lag > staleness_bound ? too_old : lagging);
+    ++(!may_lag || version < start.own ? stale : lag > staleness_bound ? too_old : lagging);
     raise_to(longest_lag, lag.count());
   }
 

@@ -129,9 +129,10 @@ TEST_F(Faults, AFullRedisServesNothingStaleUnderAnyPolicy) {
     server.command({"CONFIG", "SET", "maxmemory-policy", policy});
     server.command({"CONFIG", "SET", "maxmemory", "1"});
     for (int key = 0; key < 20; ++key) {
-      direct.put(key, policy);
-      EXPECT_EQ(copy_of(direct.get(key)), policy);
-      EXPECT_EQ(copy_of(direct.get(key, cw::fresh)), policy);
+      const std::string value = policy + std::string(key % 2 == 0 ? 0 : 5000, 'v');
+      direct.put(key, value);
+      EXPECT_EQ(copy_of(direct.get(key)), value);
+      EXPECT_EQ(copy_of(direct.get(key, cw::fresh)), value);
     }
   }
 }

@@ -24,7 +24,9 @@ class WithGroup : public WithRedis {
 
   /// Writes, trying again through an outage, and expects to be read.
   void expect_write_to_be_seen() {
-    const std::string value = std::to_string(++version);
+    ++version;
+    const std::string value =
+        std::to_string(version) + std::string(version % 2 == 0 ? 0 : 5000, 'v');
     EXPECT_TRUE(eventually([&] {
       return !testing::Value([&] { writer.put(1, value); }, testing::Throws<cw::WriteError>());
     }));

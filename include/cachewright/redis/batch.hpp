@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cachewright/redis/primary.hpp"
+#include "cachewright/redis/scripts.hpp"
 #include "cachewright/redis/slots.hpp"
 
 namespace cachewright::detail::redis {
@@ -13,15 +14,17 @@ class Batch {
   struct Command {
     HashSlot slot;
     std::size_t begin;
+    std::optional<Script> script{};
     std::size_t stamp_at = 0;
-    bool may_be_split = false;  // TRYAGAIN is an answer: its keys lie on two servers for now.
-    bool is_asked = false;      // Sent to the server that is importing its slot.
+    const char* tolerated = nullptr;  // The code of an error that counts as an answer.
+    bool is_asked = false;            // Sent to the server that is importing its slot.
     Reply reply{};
     ServerId server{};  // Of the reply.
   };
 
   /// Starts a command of `count` words, which go to the result.
   Pipeline& add(HashSlot slot, std::size_t count) {
+    if (commands.empty()) pipeline.reserve(256);
     commands.push_back({slot, pipeline.bytes().size()});
     return pipeline.begin(count);
   }

@@ -117,7 +117,7 @@ class Connection {
     const ssize_t size = recv(socket(), buffer.data(), unread < chunk / 4 ? chunk / 4 : chunk, 0);
     if (size == 0) fail<Unavailable>("the server closed the connection");
     if (size < 0) return fail_unless_interrupted();
-    std::string_view bytes{buffer.data(), static_cast<std::size_t>(size)};
+    std::string_view bytes{buffer.data(), allow_time_for(size)};
     if (tls_) bytes = through_tls([&] { return tls_->decrypt(bytes); });
     redisReaderFeed(context_->reader, bytes.data(), bytes.size());
   }
@@ -149,9 +149,15 @@ class Connection {
     while (!rest.empty()) {
       const ssize_t sent = ::send(socket(), rest.data(), rest.size(), MSG_NOSIGNAL);
       if (sent < 0) fail_unless_interrupted();
-      if (sent > 0) rest.remove_prefix(static_cast<std::size_t>(sent));
+      if (sent > 0) rest.remove_prefix(allow_time_for(sent));
       if (!rest.empty() && has_passed(deadline_)) fail<Timeout>("timed out");
     }
+  }
+
+  /// A large batch that moves at 10 MB a second or more is not a timeout.
+  std::size_t allow_time_for(ssize_t bytes) noexcept {
+    deadline_ += std::chrono::nanoseconds{bytes * 100};
+    return static_cast<std::size_t>(bytes);
   }
 
   void fail_unless_interrupted() {

@@ -31,6 +31,11 @@ class Keyspace {
     return router.is_cluster() ? generation_key_ + hash_tag_for(slot) : generation_key_;
   }
 
+  /// Adds that name to a command, without building it.
+  Pipeline& add_generation_key(Pipeline& words, HashSlot slot) const {
+    return words.word(generation_key_, router.is_cluster() ? hash_tag_for(slot) : std::string{});
+  }
+
   [[nodiscard]] std::string tag_key(std::string_view tag) const {
     std::string key = "cw-tag:" + name + ':';
     append_escaped(key, tag);
@@ -86,10 +91,9 @@ class Keyspace {
  private:
   Pipeline& begin_call(Batch& batch, HashSlot home, Script script, std::size_t keys,
                        std::size_t arguments) const {
-    return batch.add(home, 6 + keys + arguments)
-        .word("EVALSHA")
-        .word(router.hash_of(script))
-        .word(std::to_string(keys));
+    Pipeline& words = batch.add(home, 6 + keys + arguments);
+    batch.commands.back().script = script;
+    return words.word("EVALSHA").word(router.hash_of(script)).word(std::to_string(keys));
   }
 
   const std::string generation_key_;
@@ -103,11 +107,12 @@ class Keyspace {
   return std::to_string(std::clamp<Duration::rep>(span.count(), 0, end_of_time));
 }
 
-/// The replies' texts, joined. They must have `size` letters in all.
-[[nodiscard]] inline std::string letters_of(std::span<const Batch::Command> commands,
-                                            std::size_t size) {
+/// The replies to one script's calls, joined. They must have `size` letters in all.
+[[nodiscard]] inline std::string letters_of(const Batch& batch, Script script, std::size_t size) {
   std::string letters;
-  for (const Batch::Command& command : commands) letters += text_of(*command.reply);
+  for (const Batch::Command& command : batch.commands) {
+    if (command.script == script) letters += text_of(*command.reply);
+  }
   if (letters.size() != size) throw Unavailable{"Redis: a script's answer has the wrong length"};
   return letters;
 }

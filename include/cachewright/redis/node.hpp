@@ -4,8 +4,7 @@
 // queue; the first of them then sends all their commands at once, and hands out the replies. So
 // there is no I/O thread, and the more callers there are, the fewer system calls each one costs.
 
-#include <semaphore.h>
-
+#include <condition_variable>
 #include <mutex>
 #include <span>
 
@@ -75,25 +74,30 @@ class Node {
 
   /// Gets the parcel's replies, or throws. The wait is bounded by the timeouts of those ahead.
   void exchange(const Parcel& parcel) {
-    Caller self{parcel};
-    Caller* group = &self;
-    if (parcel.batch->pipeline.bytes().size() > most_shared_bytes) return carry(group);
-    if (!take_lane_or_queue(self)) {
-      self.wait();
-      if (self.failure) std::rethrow_exception(self.failure);
-      if (!self.leads) return;
-      const std::lock_guard lock{mutex_};
-      self.next = std::exchange(first_, nullptr);
+    const Parcel* const own = &parcel;
+    if (parcel.batch->pipeline.bytes().size() > most_shared_bytes) return carry({&own, 1});
+    std::unique_lock lock{mutex_};
+    if (gathering_) {
+      const std::shared_ptr<Convoy> convoy = gathering_;
+      convoy->parcels.push_back(own);
+      lock.unlock();
+      return convoy->await_arrival();
     }
+    std::shared_ptr<Convoy> convoy;
+    if (free_lanes_ == 0) {
+      convoy = gathering_ = std::make_shared<Convoy>(own);
+      lane_freed_.wait(lock, [&] { return free_lanes_ > 0; });
+      gathering_.reset();
+    }
+    --free_lanes_;
+    lock.unlock();
     try {
-      carry(group);
+      carry(convoy ? Parcels{convoy->parcels} : Parcels{&own, 1});
     } catch (...) {
-      for (Caller* each = self.next; each != nullptr; each = each->next)
-        each->failure = copy_of_current_error();
-      finish(self.next);
+      finish(convoy.get(), std::current_exception());
       throw;
     }
-    finish(self.next);
+    finish(convoy.get(), nullptr);
   }
 
   /// Closes the connections if they were made to the server as it was before.
@@ -131,89 +135,66 @@ class Node {
   static constexpr std::size_t lanes = 2;
   static constexpr std::size_t most_shared_bytes = 65'536;
 
-  /// A POSIX semaphore, since unlike the standard one it may be destroyed as soon as it wakes.
-  struct Caller {
-    explicit Caller(const Parcel& its_parcel) noexcept : parcel{its_parcel} {
-      sem_init(&signal, 0, 0);
-    }
-    Caller(const Caller&) = delete;
-    Caller& operator=(const Caller&) = delete;
-    ~Caller() { sem_destroy(&signal); }
+  using Parcels = std::span<const Parcel* const>;
 
-    void wait() noexcept {
-      while (sem_wait(&signal) != 0) {
+  /// Callers that wait together, and are woken by one system call. The first does the work.
+  class Convoy {
+   public:
+    explicit Convoy(const Parcel* first) {
+      parcels.reserve(32);
+      parcels.push_back(first);
+    }
+
+    void arrive(const std::exception_ptr& failure) noexcept {
+      {
+        const std::lock_guard lock{mutex_};
+        failure_ = failure;
+        has_arrived_ = true;
       }
+      arrived_.notify_all();
     }
 
-    const Parcel& parcel;
-    Caller* next = nullptr;
-    bool leads = false;
-    std::exception_ptr failure;
-    sem_t signal{};
+    void await_arrival() {
+      std::unique_lock lock{mutex_};
+      arrived_.wait(lock, [&] { return has_arrived_; });
+      if (failure_) std::rethrow_exception(failure_);
+    }
+
+    std::vector<const Parcel*> parcels;  // Guarded by the node's mutex while it gathers.
+
+   private:
+    std::mutex mutex_;
+    std::condition_variable arrived_;
+    bool has_arrived_ = false;
+    std::exception_ptr failure_;
   };
 
-  /// Each thread gets an exception of its own.
-  static std::exception_ptr copy_of_current_error() noexcept {
-    try {
-      throw;
-    } catch (const Timeout& error) {
-      return std::make_exception_ptr(Timeout{error.what()});
-    } catch (const Unavailable& error) {
-      return std::make_exception_ptr(Unavailable{error.what()});
-    } catch (const InvalidArgument& error) {
-      return std::make_exception_ptr(InvalidArgument{error.what()});
-    } catch (...) {
-      return std::current_exception();
-    }
-  }
-
-  bool take_lane_or_queue(Caller& caller) {
-    const std::lock_guard lock{mutex_};
-    if (free_lanes_ > 0) {
-      --free_lanes_;
-      return true;
-    }
-    (first_ == nullptr ? first_ : last_->next) = &caller;
-    last_ = &caller;
-    return false;
-  }
-
-  void carry(const Caller* group) {
+  void carry(Parcels parcels) {
     require_rested();
     try {
       const auto connection = pool.borrow();
-      for (const Caller* each = group; each != nullptr; each = each->next)
-        connection->load(each->parcel);
+      for (const Parcel* parcel : parcels) connection->load(*parcel);
       connection->depart();
-      for (const Caller* each = group; each != nullptr; each = each->next)
-        connection->unload(each->parcel);
+      for (const Parcel* parcel : parcels) connection->unload(*parcel);
     } catch (const Unavailable& error) {
       fail(error);
     }
   }
 
-  /// Passes the lane on, and wakes the callers that were served.
-  void finish(Caller* served) noexcept {
-    std::unique_lock lock{mutex_};
-    Caller* successor = first_;
-    if (successor != nullptr) {
-      first_ = successor->next;
-      successor->leads = true;
-      successor->next = served;
-    } else {
+  void finish(Convoy* convoy, const std::exception_ptr& failure) noexcept {
+    {
+      const std::lock_guard lock{mutex_};
       ++free_lanes_;
     }
-    lock.unlock();
-    for (Caller* each = successor != nullptr ? successor : served; each != nullptr;) {
-      sem_post(&std::exchange(each, each->next)->signal);
-    }
+    lane_freed_.notify_one();
+    if (convoy != nullptr) convoy->arrive(failure);
   }
 
   std::atomic<Instant> resting_until_{0};
   std::mutex mutex_;  // Guards all below.
   std::size_t free_lanes_;
-  Caller* first_ = nullptr;
-  Caller* last_ = nullptr;
+  std::condition_variable lane_freed_;
+  std::shared_ptr<Convoy> gathering_;
   ServerId id_;
 };
 

@@ -25,7 +25,10 @@ class Pipeline {
   /// Adds one word, made of the parts.
   template <class... Parts>
   Pipeline& word(const Parts&... parts) {
-    head('$', (std::string_view{parts}.size() + ...));
+    const std::size_t size = (std::string_view{parts}.size() + ...);
+    if (size > bytes_.capacity())
+      reserve(bytes_.size() + size + 4096);  // Or the next word would copy it.
+    head('$', size);
     (bytes_.append(parts), ...);
     bytes_ += "\r\n";
     return *this;
@@ -36,6 +39,8 @@ class Pipeline {
     for (const std::string_view each : words) word(each);
     return *this;
   }
+
+  void reserve(std::size_t size) { bytes_.reserve(size); }
 
   [[nodiscard]] std::string_view bytes() const noexcept { return bytes_; }
   [[nodiscard]] std::size_t commands() const noexcept { return commands_; }

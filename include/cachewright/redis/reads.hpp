@@ -16,9 +16,9 @@ class Reads {
     keys_.in_parts(entries, [&](TierEntries part) {
       const HashSlot slot = keys_.slot(keys_.entry_prefix, part.front()->key);
       Pipeline& words =
-          batch.add(slot, 2 + part.size()).word("MGET").word(keys_.generation_key(slot));
+          keys_.add_generation_key(batch.add(slot, 2 + part.size()).word("MGET"), slot);
       for (const TierEntry* entry : part) words.word(keys_.entry_prefix, entry->key);
-      batch.commands.back().may_be_split = true;
+      batch.commands.back().tolerated = "TRYAGAIN";  // The keys lie on two servers for now.
       for (const TierEntry* entry : with_ttl ? part : TierEntries{}) {
         batch.add(slot, 2).word("PTTL").word(keys_.entry_prefix, entry->key);
       }
@@ -50,33 +50,28 @@ class Reads {
       for (const Wanted& each : part) words.word(each.second);
     });
     keys_.router.run(batch);
-    const std::string answers = letters_of(batch.commands, wanted.size());
+    const std::string answers = letters_of(batch, Script::lease, wanted.size());
     for (std::size_t at = 0; at < wanted.size(); ++at)
       wanted[at].first->state = state_of(answers[at]);
   }
 
-  /// Sends what `batch` already holds in the same round trip.
-  void fill(TierEntries entries, const std::string& token, Batch& batch) const {
-    const std::size_t earlier = batch.commands.size();
-    keys_.in_parts(entries, [&](TierEntries part) {
-      Pipeline& words = keys_.call(batch, Script::fill, token, 1 + 2 * part.size(),
-                                   keys_.entry_prefix, part, &TierEntry::key);
-      words.word(keys_.channel);
-      for (const TierEntry* entry : part) {
-        words.word(milliseconds(entry->ttl))
-            .word(Body::head(*entry, entry->note), entry->bytes.value_or(""));
+  /// Sends what `first` already holds in the first round trip.
+  void fill(TierEntries entries, const std::string& token, Batch& first) const {
+    Batch later;
+    for (Batch* batch = &first; !entries.empty(); batch = &(later = {})) {
+      std::size_t count = 0;
+      for (std::size_t bytes = 0; count < entries.size() && bytes < most_bytes_in_flight;) {
+        bytes += entries[count++]->bytes.value_or("").size();
       }
-    });
-    keys_.router.run(batch);
-    const std::string answers =
-        letters_of(std::span{batch.commands}.subspan(earlier), entries.size());
-    for (std::size_t at = 0; at < entries.size(); ++at) {
-      entries[at]->state = answers[at] == 'y' ? State::present : State::missing;
+      fill_at_once(entries.first(count), token, *batch);
+      entries = entries.subspan(count);
     }
   }
 
  private:
   using State = TierEntry::State;
+  static constexpr std::size_t most_bytes_in_flight = std::size_t{1} << 20;
+  static constexpr std::size_t most_bytes_through_lua = 2048;
 
   /// A tag's token and name, as an entry recorded them.
   struct Stamp {
@@ -84,6 +79,43 @@ class Reads {
     std::string_view token;
     std::string key;
   };
+
+  void fill_at_once(TierEntries entries, const std::string& token, Batch& batch) const {
+    keys_.in_parts(entries, [&](TierEntries part) {
+      std::vector<std::string> drafts;
+      drafts.reserve(part.size());
+      for (const TierEntry* entry : part) drafts.push_back(draft(*entry, batch));
+
+      Pipeline& words = keys_.call(batch, Script::fill, token, 1 + 3 * part.size(),
+                                   keys_.entry_prefix, part, &TierEntry::key);
+      words.word(keys_.channel);
+      for (std::size_t at = 0; const TierEntry* entry : part) {
+        words.word(milliseconds(entry->ttl)).word(drafts[at]);
+        drafts[at++].empty()
+            ? words.word(Body::head(*entry, entry->note), entry->bytes.value_or(""))
+            : words.word("");
+      }
+    });
+    keys_.router.run(batch);
+    const std::string answers = letters_of(batch, Script::fill, entries.size());
+    for (std::size_t at = 0; at < entries.size(); ++at) {
+      entries[at]->state = answers[at] == 'y' ? State::present : State::missing;
+    }
+  }
+
+  /// Lua would copy a large value three times, so that is set under another name, which this
+  /// returns, and the script renames it.
+  std::string draft(const TierEntry& entry, Batch& batch) const {
+    if (entry.bytes.value_or("").size() <= most_bytes_through_lua || entry.ttl <= Duration{0})
+      return {};
+    const HashSlot slot = keys_.slot(keys_.entry_prefix, entry.key);
+    std::string name = keys_.generation_key(slot) + ':' + random_token();
+    batch.add(slot, 5).word("SET").word(name).word(std::string(header_size, '-'),
+                                                   Body::head(entry, entry.note), *entry.bytes);
+    batch.pipeline.word("PX").word("5000");
+    batch.commands.back().tolerated = "OOM";
+    return name;
+  }
 
   static State state_of(char answer) noexcept {
     if (answer == 'y') return State::leased;
@@ -163,7 +195,7 @@ class Reads {
           .word(milliseconds(entries.front()->ttl));
     });
     keys_.router.run(batch);
-    const std::string stamps = letters_of(batch.commands, tags.size() * token_size);
+    const std::string stamps = letters_of(batch, Script::stamp_tags, tags.size() * token_size);
     std::size_t at = 0;
     for (TierEntry* entry : entries) {
       for (const std::string& tag : entry->tags) {

@@ -149,7 +149,7 @@ class Router {
         if (command->reply->type != REDIS_REPLY_ERROR) continue;
         std::string_view rest = text_of(*command->reply);
         const std::string_view code = take_until(rest, ' ');
-        if (code == "TRYAGAIN" && command->may_be_split) continue;
+        if (command->tolerated != nullptr && code == command->tolerated) continue;
         if (code != "MOVED" && code != "ASK") {
           // A new connection loads the scripts again, and may find the new primary.
           if (code == "NOSCRIPT" ||

@@ -196,14 +196,25 @@ end
 return ''
 )lua",
 
-    // fill(channel, (ttl, body)...): y or n for each key.
+    // fill(channel, (ttl, draft, body)...): y or n for each key. A draft is the name of a key that
+    // has the body, after room for the header.
     R"lua(
 local current, answers, is_awaited = generation(false), {}, false
 for i = 1, #KEYS do
-  local key, value, ttl = KEYS[i], head(KEYS[i]), ARGV[2 * i + 3]
+  local key, value, ttl, draft = KEYS[i], head(KEYS[i]), ARGV[3 * i + 2], ARGV[3 * i + 3]
   local is_ours = value:sub(18, 33) == token and value:sub(1, 1) ~= 'W'
-  local stored = is_ours and ttl ~= '0' and value:sub(2, 17) == current and
-      redis.pcall('SET', key, 'V' .. current .. blank .. ARGV[2 * i + 4], 'PX', ttl).ok
+  local stored = is_ours and ttl ~= '0' and value:sub(2, 17) == current
+  if draft == '' then
+    stored = stored and redis.pcall('SET', key, 'V' .. current .. blank .. ARGV[3 * i + 4], 'PX', ttl).ok
+  elseif side(draft) == '' then
+    stored = false
+  elseif stored then
+    redis.call('PEXPIRE', draft, ttl)
+    redis.call('SETRANGE', draft, 0, 'V' .. current)
+    redis.call('RENAME', draft, key)
+  else
+    redis.call('DEL', draft)
+  end
   if is_ours and not stored and is_lease(value) then redis.call('DEL', key) end
   is_awaited = is_awaited or (is_ours and value:sub(1, 1) == 'l')
   answers[i] = stored and 'y' or 'n'
@@ -313,6 +324,7 @@ local key, tag = ARGV[5], ARGV[6]
 for _, words in ipairs(redis.acl_check_cmd and {
     {'MGET', generation_key, key, tag}, {'GET', key}, {'GETRANGE', key, 0, 0}, {'PTTL', key},
     {'SET', key, ''}, {'SET', tag, ''}, {'SET', filter, ''}, {'SETRANGE', key, 0, ''}, {'DEL', key},
+    {'RENAME', filter, key},
     {'PEXPIRE', key, 0}, {'UNLINK', generation_key}, {'TIME'}, {'PUBLISH', ARGV[4], ''}} or {}) do
   if not redis.acl_check_cmd(unpack(words)) then return table.concat(words, ' ') end
 end
