@@ -26,6 +26,7 @@ void read_once(const Subject& subject, Ledger& ledger, const Ledger::Versions& o
 
 /// Two readers and a writer, until told to stop; then compares its cache with the database.
 int work(const std::string& name, const Addresses& addresses, Ledger& ledger, unsigned seed) {
+  std::this_thread::sleep_for(seed % 250 * 1ms);  // Or all would have their heartbeats together.
   Subject subject;
   while (!subject.read) {
     try {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
-#include <random>
+
 #include <string>
 
 #include "cachewright/core/key.hpp"
@@ -14,8 +16,7 @@ namespace cachewright::detail {
   thread_local std::uint64_t state = 0;
   thread_local unsigned seeded_at = ~0U;
   if (seeded_at != fork_depth()) [[unlikely]] {
-    std::random_device entropy;
-    state = std::uint64_t{entropy()} << 32 | entropy();
+    if (getentropy(&state, sizeof state) != 0) throw Error{"the system gives no random bytes"};
     seeded_at = fork_depth();
   }
   state += golden_ratio;

@@ -27,7 +27,7 @@ class Latencies {
   class Stopwatch {
    public:
     /// With `is_wanted`, the call is timed however quick it is.
-    Stopwatch(Latencies& latencies, bool is_wanted) noexcept : latencies_{latencies} {
+    Stopwatch(Latencies& latencies, bool is_wanted) : latencies_{latencies} {
       // Reading the clock would cost such a call more than its own work.
       if (!is_wanted && latencies.quick_run_.load(std::memory_order_relaxed) >= long_run) {
         weight_ = random_word() % 16 == 0 ? 16 : 0;

@@ -143,9 +143,7 @@ class BasicCache {
   using Source = detail::Source<Key, Value>;
   using Writing = detail::Write<Engine>;
 
-  BasicCache(Options<Key, Value> options, std::unique_ptr<Source> source)
-      : engine_{detail::make_at_home<Engine>(std::move(options), std::move(source),
-                                             detail::Read<Engine>::refresh)} {}
+  BasicCache(Options<Key, Value> options, std::unique_ptr<Source> source);
   ~BasicCache() { stop_loading(); }
 
   [[nodiscard]] const std::shared_ptr<Engine>& engine() const noexcept { return engine_; }
@@ -165,17 +163,7 @@ class BasicCache {
   }
 
   [[nodiscard, gnu::noinline]] Ref<Value> read(KeyView<Key> view, std::uint64_t hash, Instant now,
-                                               Source& source, bool is_fresh = false) {
-    if (engine_->local.is_watched()) [[unlikely]] {
-      engine_->extensions.on_request(view, hash);
-      if (Ref<Value> hit =
-              is_fresh ? Ref<Value>{} : find(hash, view, engine_->local.before_refresh(now), now))
-        return hit;
-    }
-    const std::shared_ptr<Engine> engine = engine_;  // The cache may be destroyed during the load.
-    return detail::Read<Engine>{*engine, source, {is_fresh}, now}.one(detail::owned_key<Key>(view),
-                                                                      hash);
-  }
+                                               Source& source, bool is_fresh = false);
 
   [[nodiscard]] Ref<Value> read_fresh(KeyView<Key> key, Source& source) {
     const Instant now = engine_->local.clock().now();
@@ -210,9 +198,7 @@ class BasicCache {
   template <class Work>
   decltype(auto) announce(detail::Targets<Key> targets, Work work) {
     return detail::UnitOfWork::run([&](detail::UnitOfWork& unit) -> decltype(auto) {
-      Writing& write = Writing::in(unit, engine_);
-      write.announce(std::move(targets));
-      return work(write);
+      return work(begin_write(unit, std::move(targets)));
     });
   }
 
@@ -248,35 +234,78 @@ class BasicCache {
   }
 
   std::vector<Ref<Value>> read_span(std::span<const Key> keys, Source& source,
-                                    detail::ReadMode mode) {
-    auto& local = engine_->local;
-    const Instant now = local.clock().now();
-    for (const Key& key : local.is_watched() ? keys : keys.first(0))
-      engine_->extensions.on_request(key, detail::hash_key(key));
-    auto results = local.is_trusted(now) ? local.values().find_many(keys, local.before_refresh(now))
-                                         : std::vector<Ref<Value>>(keys.size());
-    if (std::ranges::find(results, nullptr, &Ref<Value>::get) != results.end()) {
-      const std::shared_ptr<Engine> engine = engine_;
-      detail::Read<Engine>::run_many(*engine, source, mode, keys, results);
-    }
-    return results;
-  }
+                                    detail::ReadMode mode);
 
   /// Before the engine is let go, since a background load may read this cache.
-  void stop_loading() noexcept {
-    if (!engine_ || !engine_->home.is_here()) return;
-    engine_->refresher.stop();
-    engine_->extensions.stop();
-  }
+  void stop_loading() noexcept;
 
-  void drop(detail::Targets<Key> targets) {
-    const bool will_go_on = detail::UnitOfWork::current() != nullptr;
-    detail::UnitOfWork::run([&](detail::UnitOfWork& unit) {
-      Writing::in(unit, engine_).invalidate(std::move(targets), will_go_on);
-    });
-  }
+  void drop(detail::Targets<Key> targets);
+  Writing& begin_write(detail::UnitOfWork& unit, detail::Targets<Key> targets);
 
   std::shared_ptr<Engine> engine_;
 };
+
+// These stand outside the class, and so are not inline: `extern template` then spares a file the
+// engine behind them.
+
+template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
+BasicCache<Key, Value, Eviction>::BasicCache(Options<Key, Value> options,
+                                             std::unique_ptr<Source> source)
+    : engine_{detail::make_at_home<Engine>(std::move(options), std::move(source),
+                                           detail::Read<Engine>::refresh)} {}
+
+template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
+Ref<Value> BasicCache<Key, Value, Eviction>::read(KeyView<Key> view, std::uint64_t hash,
+                                                  Instant now, Source& source, bool is_fresh) {
+  if (engine_->local.is_watched()) [[unlikely]] {
+    engine_->extensions.on_request(view, hash);
+    if (Ref<Value> hit =
+            is_fresh ? Ref<Value>{} : find(hash, view, engine_->local.before_refresh(now), now))
+      return hit;
+  }
+  const std::shared_ptr<Engine> engine = engine_;  // The cache may be destroyed during the load.
+  return detail::Read<Engine>{*engine, source, {is_fresh}, now}.one(detail::owned_key<Key>(view),
+                                                                    hash);
+}
+
+template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
+std::vector<Ref<Value>> BasicCache<Key, Value, Eviction>::read_span(std::span<const Key> keys,
+                                                                    Source& source,
+                                                                    detail::ReadMode mode) {
+  auto& local = engine_->local;
+  const Instant now = local.clock().now();
+  for (const Key& key : local.is_watched() ? keys : keys.first(0))
+    engine_->extensions.on_request(key, detail::hash_key(key));
+  auto results = local.is_trusted(now) ? local.values().find_many(keys, local.before_refresh(now))
+                                       : std::vector<Ref<Value>>(keys.size());
+  if (std::ranges::find(results, nullptr, &Ref<Value>::get) != results.end()) {
+    const std::shared_ptr<Engine> engine = engine_;
+    detail::Read<Engine>::run_many(*engine, source, mode, keys, results);
+  }
+  return results;
+}
+
+template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
+void BasicCache<Key, Value, Eviction>::stop_loading() noexcept {
+  if (!engine_ || !engine_->home.is_here()) return;
+  engine_->refresher.stop();
+  engine_->extensions.stop();
+}
+
+template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
+void BasicCache<Key, Value, Eviction>::drop(detail::Targets<Key> targets) {
+  const bool will_go_on = detail::UnitOfWork::current() != nullptr;
+  detail::UnitOfWork::run([&](detail::UnitOfWork& unit) {
+    Writing::in(unit, engine_).invalidate(std::move(targets), will_go_on);
+  });
+}
+
+template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
+auto BasicCache<Key, Value, Eviction>::begin_write(detail::UnitOfWork& unit,
+                                                   detail::Targets<Key> targets) -> Writing& {
+  Writing& write = Writing::in(unit, engine_);
+  write.announce(std::move(targets));
+  return write;
+}
 
 }  // namespace cachewright

@@ -31,7 +31,7 @@ class Monitor {
   /// Times a load or a write.
   class Span {
    public:
-    Span(Monitor& monitor, Event::Kind kind) noexcept
+    Span(Monitor& monitor, Event::Kind kind)
         : hook_{monitor.hook_},
           kind_{kind},
           stopwatch_{kind == Event::Kind::load ? monitor.loads_ : monitor.writes_,
