@@ -9,7 +9,8 @@ install(EXPORT cachewright-targets NAMESPACE cachewright:: DESTINATION ${package
 install(DIRECTORY cmake/ DESTINATION ${package_dir}
         FILES_MATCHING PATTERN "Find*.cmake" PATTERN "cachewright-*.cmake")
 install(FILES ${PROJECT_BINARY_DIR}/cachewright-config-version.cmake DESTINATION ${package_dir})
-install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/cachewright)
+install(FILES LICENSE README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/cachewright)
+install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/cachewright)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)

@@ -25,6 +25,8 @@ target_link_libraries(cdc_tests PRIVATE cachewright::kafka cachewright::rabbitmq
 add_subdirectory(fuzz)
 
 if(CACHEWRIGHT_EXAMPLES)
+  add_test(NAME manual COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/docs/check ${CMAKE_CXX_COMPILER}
+                               -isystem ${MySQLClient_INCLUDE_DIR})
   add_test(NAME mistakes COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mistakes/check ${CMAKE_CXX_COMPILER})
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_SOURCE_DIR}
                                 ${PROJECT_BINARY_DIR})

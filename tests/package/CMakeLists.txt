@@ -17,7 +17,7 @@ if(options OR CMAKE_CXX_STANDARD OR TARGET support OR TARGET cachewright-tool)
   message(FATAL_ERROR "cachewright changed the flags or built more than was asked for")
 endif()
 
-# Two shared libraries with hidden symbols, which must still share one set of hazard slots.
+# Two shared libraries with hidden symbols, which must still share hazard slots and transactions.
 foreach(name IN ITEMS first second)
   add_library(${name} SHARED library.cpp)
   target_compile_definitions(${name} PRIVATE READ=${name}_read)

@@ -14,6 +14,11 @@ int main() {
       XXH_versionNumber() == 0)
     return 1;
 #endif
+  // Both libraries must see the program's transaction, in which nothing is cached.
+  Reading counter{[loads = 0](int) mutable { return ++loads; }};
+  cachewright::transaction([&] { return first_read(counter, 0) + second_read(counter, 0); });
+  if (first_read(counter, 0) != 3 || second_read(counter, 0) != 3) return 1;
+
   const auto token = std::make_shared<int>();
   std::vector<Handle> handles;
   {
