@@ -29,7 +29,11 @@ class KeyPrinter final : public cdc::ChangeSink {
 
   void on_row(const cdc::Interest& /*table*/, const cdc::RowChange& change) override {
     using Kind = cdc::RowChange::Kind;
-    const std::string before = change.kind != Kind::insert ? line_for(change.before) : "";
+    // An update may come without its old row.
+    const bool has_before =
+        change.kind == Kind::erase ||
+        (change.kind == Kind::update && change.before.front().form != cdc::Form::missing);
+    const std::string before = has_before ? line_for(change.before) : "";
     const std::string after = change.kind != Kind::erase ? line_for(change.after) : "";
     std::cout << before << (after != before ? after : "");
   }

@@ -39,9 +39,9 @@ inline Trace read_trace(const std::string& path) {
   for_each_line(read_text(path), [&](std::string_view line) {
     if (line.starts_with(cachewright::trace_header)) {
       line.remove_prefix(cachewright::trace_header.size());
-      const char* const end = line.data() + line.size();
-      if (std::from_chars(line.data(), end, trace.share).ptr == end && trace.share >= 1e-9 &&
-          trace.share <= 1)
+      const char* const end = std::to_address(line.end());
+      if (std::from_chars(std::to_address(line.begin()), end, trace.share).ptr == end &&
+          trace.share >= 1e-9 && trace.share <= 1)
         return;
       throw std::runtime_error{path +
                                ": the share in its first line is not a number above 0 and up to 1"};

@@ -83,6 +83,7 @@ TEST_F(Messages, DoubtClearsAndSaysWhy) {
       {Format::debezium, debezium(R"("op":"?")"), "unknown"},
       {Format::canal, debezium(R"("op":"c")"), "not a Canal message"},
       {Format::maxwell, R"({"type":"insert","data":{"a":tru}})", "near byte 30"},
+      {Format::maxwell, "```", "not a JSON object"},
       {Format::maxwell, R"({"type":"heartbeat"} {})", "malformed JSON"},
       {Format::maxwell, "{\"a\":" + std::string(200, '[') + std::string(200, ']') + '}',
        "128 deep"},

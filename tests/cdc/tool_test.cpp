@@ -49,7 +49,7 @@ TEST(Decode, UsesADebeziumMessagesOwnSchema) {
   EXPECT_EQ(decode("debezium", "n,b,z",
                    R"({"schema":{"fields":[{"field":"after","fields":[{"field":"b","type":"bytes"},
                    {"field":"n","type":"bytes","name":"Decimal","parameters":{"scale":"0"}}]}]},
-                   "payload":{"op":"c","source":{"table":"t"},"after":{"n":"AQA=","b":"YQA=","z":null}}})")
+                   "payload":{"op":"u","before":null,"source":{"table":"t"},"after":{"n":"AQA=","b":"YQA=","z":null}}})")
                 .output,
             "t\t256\ta\\x00\t\\N\n");
 }

@@ -39,7 +39,8 @@ using Form = Field::Form;
     const std::size_t digit = digits.find(each == '-' ? '+' : each == '_' ? '/' : each);
     if (digit == std::string_view::npos) return std::nullopt;
     pending = pending << 6 | digit;
-    if ((bits += 6) >= 8) bytes += static_cast<char>(pending >> (bits -= 8));
+    bits += 6;
+    if (bits >= 8) bytes += static_cast<char>(pending >> (bits -= 8));
   }
   return bytes;
 }
@@ -106,7 +107,7 @@ using Form = Field::Form;
   for (std::size_t at = type.find('\''); position > 0; --position, at = type.find('\'', at + 1)) {
     if (at == std::string_view::npos) return std::nullopt;
     label.clear();
-    while (++at + 1 < type.size() && (type[at] != '\'' || type[at + 1] == '\'')) {
+    for (++at; at + 1 < type.size() && (type[at] != '\'' || type[at + 1] == '\''); ++at) {
       label += type[type[at] == '\'' ? at++ : at];
     }
   }

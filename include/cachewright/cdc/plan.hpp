@@ -144,7 +144,9 @@ class Plan {
   TablePlan::Pattern pattern_of(TablePlan& table, const std::string& tag) {
     TablePlan::Pattern pattern(1);
     for (std::size_t at = 0; at < tag.size(); ++at) {
-      if (tag[at] != '{' || tag[++at] == '{') {
+      const bool is_brace = tag[at] == '{';
+      if (is_brace) ++at;
+      if (!is_brace || tag[at] == '{') {
         pattern.back().text += tag[at];
         continue;
       }

@@ -68,8 +68,7 @@ struct Url {
 
   /// Removes the parameters of TLS, which only a scheme that `is_secure` may have.
   std::optional<TlsFiles> take_tls(bool is_secure) {
-    const TlsFiles files{take("ca").value_or(""), take("cert").value_or(""),
-                         take("key").value_or("")};
+    TlsFiles files{take("ca").value_or(""), take("cert").value_or(""), take("key").value_or("")};
     if (files.cert.empty() != files.key.empty()) refuse("cert and key go together");
     if (is_secure) return files;
     if (!files.ca.empty() || !files.cert.empty()) refuse("ca, cert and key need a scheme with TLS");

@@ -16,7 +16,7 @@ class Cursor {
 
   std::string_view take(std::uint64_t size) {
     require(size <= rest_.size(), "it is shorter than its content");
-    const std::string_view taken{rest_.data(), size};
+    const std::string_view taken = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return taken;
   }

@@ -54,8 +54,10 @@ class JsonParser {
   /// The result lasts until the next call. Throws `InvalidArgument`, with the place if it is known.
   const Json& parse(std::string_view text) {
     require(text.size() <= max_message_bytes, "the message is longer than 32 MiB");
+    require(trimmed(text).starts_with('{'), "the message is not a JSON object");
     padded_.assign(text).append(simdjson::SIMDJSON_PADDING, ' ');
     values_.clear();
+    last_read_ = nullptr;
     simdjson::ondemand::document document;
     if (const auto error =
             parser_.iterate(padded_.data(), text.size(), padded_.size()).get(document)) {
@@ -63,7 +65,6 @@ class JsonParser {
     }
     const char* at = nullptr;
     try {
-      require(document.type() == Type::object, "the message is not a JSON object");
       add({}, document.get_value(), 0);
       if (document.current_location().get(at) != simdjson::SUCCESS) return values_.front();
     } catch (const simdjson::simdjson_error&) {
@@ -104,8 +105,8 @@ class JsonParser {
     if (token != "null" && token != "true" && token != "false") {
       kind = Json::Kind::number;
       double number = 0;
-      const char* const end = token.data() + token.size();
-      if (std::from_chars(token.data(), end, number).ptr != end) {
+      const char* const end = std::to_address(token.end());
+      if (std::from_chars(std::to_address(token.begin()), end, number).ptr != end) {
         throw simdjson::simdjson_error{simdjson::NUMBER_ERROR};
       }
     }

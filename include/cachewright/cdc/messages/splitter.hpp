@@ -71,8 +71,9 @@ class MessageSplitter {
     if (state_ == State::between || state_ == State::comment) return false;
     if (state_ != State::structure) return is_line_end(each);
     if (each != '{' || !is_line_end(previous_)) return false;
-    return !is_pretty_ ||
-           !(last_mark_ == ':' || last_mark_ == '[' || (last_mark_ == ',' && lists_ > 0));
+    const bool is_value_due =
+        last_mark_ == ':' || last_mark_ == '[' || (last_mark_ == ',' && lists_ > 0);
+    return !is_pretty_ || !is_value_due;
   }
 
   void begin_with(char each) noexcept {
