@@ -21,9 +21,9 @@ TEST(Fuzzed, EveryKeptInputPasses) {
 
 TEST(Position, KeepsItsStoredForms) {
   const std::string uuid = "3e11fa47-71ca-11e1-9e33-c80aa9429562";
-  for (const std::string& text :
-       std::vector<std::string>{"file 1 4 a b.000001", "mariadb-gtid 0-1-5,7-2-9", "mariadb-gtid ",
-                                "mysql-gtid " + uuid + ":1-5:7-7," + uuid + ":tag:1-2"}) {
+  const std::string by_set = "mysql-gtid " + uuid + ":1-5:7-7," + uuid + ":tag:1-2";
+  for (const std::string& text : std::vector<std::string>{
+           "file 1 4 a b.000001", "mariadb-gtid 0-1-5,7-2-9", "mariadb-gtid ", by_set}) {
     EXPECT_EQ(cdc::Position{text}.text(), text);
   }
   cdc::GtidSet set{uuid + ":1-5:7:t:3,\n" + uuid + ":9"};

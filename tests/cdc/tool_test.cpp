@@ -23,10 +23,10 @@ TEST(Decode, ReadsMessagesHoweverTheyWereSaved) {
   const std::string pretty =
       "{\r\n\"table\": \"t\", \"type\": \"update\",\r\n\"old\": {\"id\": 1},\r\n\"data\":\r\n{\r\n"
       "\"id\": 2, \"name\": \"a\\t}\\\"\"\r\n}\r\n}";
-  for (const std::string& content :
-       {update + '\n' + update, "\xEF\xBB\xBF\r\n" + update + "\r\n\r\n" + update + "\r\n",
-        update + '\r' + update, "/* { */\n" + pretty + pretty,
-        "[" + update + ",\n" + pretty + "]"}) {
+  const std::vector<std::string> contents{
+      update + '\n' + update, "\xEF\xBB\xBF\r\n" + update + "\r\n\r\n" + update + "\r\n",
+      update + '\r' + update, "/* { */\n" + pretty + pretty, "[" + update + ",\n" + pretty + "]"};
+  for (const std::string& content : contents) {
     const Ran ran = decode("maxwell", "id,Name", content);
     EXPECT_EQ(ran.output, printed + printed) << content;
     EXPECT_EQ(ran.status, 0);

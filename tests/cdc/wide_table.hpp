@@ -46,13 +46,13 @@ class WideTable {
         values += ", " + column(at) + " = " + (random() % 4 == 0 ? "NULL" : types[at].second);
     }
     const std::string one = is(any_key());
+    const std::string several = "a = -1 AND b = 7";
     const std::string assigned = is(any_key(), ", ");
     const std::vector<std::string> statements{
         "REPLACE wide SET " + values + ", " + assigned,
         "INSERT wide SET " + values + ", " + assigned + " ON DUPLICATE KEY UPDATE " + values,
         "UPDATE wide SET " + values + " WHERE " + one,
-        "UPDATE wide SET version = version + 1000, c0 = JSON_SET(c0, '$.a', 2) WHERE a = -1 AND b "
-        "= 7",
+        "UPDATE wide SET version = version + 1000, c0 = JSON_SET(c0, '$.a', 2) WHERE " + several,
         "UPDATE IGNORE wide SET " + assigned + " WHERE " + one,
         "DELETE FROM wide WHERE " + one};
     if (!session_.is_mariadb()) session_.command("SET binlog_row_value_options = PARTIAL_JSON");

@@ -187,4 +187,15 @@ TEST_F(Write, AReadInATransactionIsNeitherCachedNorShared) {
   EXPECT_EQ(*aside.get(1, current), "current");
 }
 
+TEST(Clear, LeavesALargeCachesEntriesToTheBackground) {
+  cw::ManualClock clock;
+  Reading cache{[](int) { return "row"; }, {.clock = &clock}};
+  cache.warm(std::views::iota(0, 5000));
+  cache.clear();
+  EXPECT_EQ(cache.size(), 0U);
+  EXPECT_EQ(cache.stats().removals.cleared, 0U);
+  clock.advance(0s);
+  EXPECT_EQ(cache.stats().removals.cleared, 5000U);
+}
+
 }  // namespace support::write_test

@@ -192,7 +192,7 @@ class LocalTier {
     constexpr std::size_t purged_at_once = 4096;
     std::size_t cleared = 0;
     for_each_stripe([&](StripeType& stripe) {
-      cleared += stripe.size();
+      cleared += stripe.has_cleared_entries() ? purged_at_once + 1 : stripe.size();
       stripe.clear();
     });
     if (cleared <= purged_at_once) {

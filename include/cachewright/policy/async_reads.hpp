@@ -73,22 +73,28 @@ class ReadQueue : public std::enable_shared_from_this<ReadQueue<EngineType>> {
   static constexpr std::size_t most_readers = 32;
   static constexpr Duration watch_period{100};
 
-  /// Each reader takes one key and ends, so that caches take turns on the pool.
+  /// One at a time: each reader hires the next if there is more to do, so quick loads wake few
+  /// threads.
   void hire(std::size_t coming) {
-    for (; hired_ < ready_.size() + coming && hired_ + reading_ < most_readers; ++hired_) {
-      per_process<ReadPool>().post([self = this->shared_from_this()] { self->read_one(); });
-    }
+    if (is_hiring_ || ready_.size() + coming == 0 || reading_ >= most_readers) return;
+    per_process<ReadPool>().post([self = this->shared_from_this()] {
+      // It ends after a while, so that caches take turns on the pool.
+      for (int turn = 0; turn < 16 && self->read_one(turn == 0); ++turn) {
+      }
+    });
+    is_hiring_ = true;
   }
 
-  void read_one() noexcept {
+  bool read_one(bool is_newly_hired) noexcept {
     std::unique_lock lock{mutex_};
-    --hired_;
-    if (ready_.empty()) return;
+    if (is_newly_hired) is_hiring_ = false;
+    if (ready_.empty() || reading_ >= most_readers) return false;
     const Key key = std::move(ready_.front());
     ready_.pop_front();
     const Requests requests = std::exchange(requests_.at(key), {});
     waiting_ -= requests.size();
     ++reading_;
+    hire(0);
     lock.unlock();
     Ref<Value> value;
     std::exception_ptr error;
@@ -106,6 +112,7 @@ class ReadQueue : public std::enable_shared_from_this<ReadQueue<EngineType>> {
     hire(0);
     lock.unlock();
     answer(requests, value, error);
+    return true;
   }
 
   static Ref<Value> read(EngineType& engine, const Key& key, const Requests& requests) {
@@ -174,7 +181,7 @@ class ReadQueue : public std::enable_shared_from_this<ReadQueue<EngineType>> {
   std::unordered_map<Key, Requests, KeyHash, KeyEqual> requests_;  // Also the keys being read.
   std::deque<Key> ready_;
   std::size_t waiting_ = 0;
-  std::size_t hired_ = 0;
+  bool is_hiring_ = false;
   std::size_t reading_ = 0;
   std::vector<std::thread::id> visitors_;
   std::condition_variable visit_ended_;
