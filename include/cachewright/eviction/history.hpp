@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <new>
 #include <optional>
@@ -32,8 +33,11 @@ class History {
         std::max(5 * stripe_size / 2, std::min<std::size_t>(32 * stripe_size, 3072));
     const std::size_t sets = records / ways + 1;
     if (sets <= set_count_) return;
-    if (auto* larger = new (std::nothrow) Set[sets]) {
-      sets_.reset(larger);
+    // calloc's pages come when they are touched, so a large stripe does not pause to zero them.
+    std::size_t room = (sets + 1) * sizeof(Set);
+    if (void* block = std::calloc(room, 1)) {
+      block_.reset(block);
+      sets_ = static_cast<Set*>(std::align(alignof(Set), sets * sizeof(Set), block, room));
       set_count_ = sets;
     }
   }
@@ -71,7 +75,7 @@ class History {
   static constexpr int min_heat = -2048;
 
   struct alignas(32) Set {
-    std::array<std::uint32_t, ways> words{};  // Fingerprint, note and score; zero if unused.
+    std::array<std::uint32_t, ways> words;  // Fingerprint, note and score; zero if unused.
   };
 
   static std::uint32_t fingerprint(std::uint64_t hash) noexcept {
@@ -82,7 +86,8 @@ class History {
     return sets_[std::uint64_t{static_cast<std::uint32_t>(hash >> 16)} * set_count_ >> 32];
   }
 
-  std::unique_ptr<Set[]> sets_;
+  std::unique_ptr<void, void (*)(void*)> block_{nullptr, std::free};
+  Set* sets_ = nullptr;
   std::size_t set_count_ = 0;
   std::size_t outgrown_at_ = 0;
 };

@@ -84,6 +84,7 @@ class Node {
       return convoy->await_arrival();
     }
     std::shared_ptr<Convoy> convoy;
+    const unsigned timeouts = timeouts_.load();
     if (free_lanes_ == 0) {
       convoy = gathering_ = std::make_shared<Convoy>(own);
       lane_freed_.wait(lock, [&] { return free_lanes_ > 0; });
@@ -92,6 +93,8 @@ class Node {
     --free_lanes_;
     lock.unlock();
     try {
+      // It has waited out one timeout already.
+      if (timeouts_.load() != timeouts) throw Timeout{name_of(endpoint) + ": timed out"};
       carry(convoy ? Parcels{convoy->parcels} : Parcels{&own, 1});
     } catch (...) {
       finish(convoy.get(), std::current_exception());
@@ -120,8 +123,11 @@ class Node {
   /// Call it while handling the failure.
   [[noreturn]] void fail(const Unavailable& error) {
     pool.close_all();
-    if (address.mode != Address::Mode::cluster || dynamic_cast<const Timeout*>(&error) == nullptr)
+    if (dynamic_cast<const Timeout*>(&error) == nullptr) throw;
+    if (address.mode != Address::Mode::cluster) {
+      ++timeouts_;
       throw;
+    }
     resting_until_ = after(coarse_now(), Duration{5000});
     throw Unavailable{error.what()};
   }
@@ -191,6 +197,7 @@ class Node {
   }
 
   std::atomic<Instant> resting_until_{0};
+  std::atomic<unsigned> timeouts_{0};
   std::mutex mutex_;  // Guards all below.
   std::size_t free_lanes_;
   std::condition_variable lane_freed_;

@@ -162,28 +162,33 @@ return table.concat(tokens)
     // lease(duration, refresh, head seen...): a letter for each key.
     R"lua(
 local current, answers, header = generation(true), {}, side(filter)
-for i = 1, #KEYS do
-  local key, value, answer = KEYS[i], head(KEYS[i]), 'y'
+local lease = current and 'L' .. current .. token
+
+local function try(key, seen)
+  if not current then return 'w' end
+  if seen == '' and header == '' and redis.call('SET', key, lease, 'NX', 'PX', ARGV[4]) then return 'y' end
+  local value = head(key)
   local is_current, holder = value:sub(2, 17) == current, value:sub(18, 33)
   local is_value = is_current and value:sub(1, 1) == 'V'
-  if not current or intents(value) ~= '' then
-    answer = 'w'
-  elseif is_current and is_lease(value) then
-    if holder ~= token then
-      answer = 'l'
-      redis.pcall('SETRANGE', key, 0, 'l')
-    end
-  elseif is_value and value ~= ARGV[i + 5] then
-    answer = 'm'
-  elseif is_value and ARGV[5] == '1' then
-    if holder == blank then redis.call('SETRANGE', key, 17, token) else answer = 'l' end
-  elseif header:sub(1, 16) == current and not is_value and not probe(filter, header, key) then
-    answer = 'a'
-  else
-    redis.call('SET', key, 'L' .. current .. token, 'PX', ARGV[4])
+  if intents(value) ~= '' then return 'w' end
+  if is_current and is_lease(value) then
+    if holder == token then return 'y' end
+    redis.pcall('SETRANGE', key, 0, 'l')
+    return 'l'
   end
-  answers[i] = answer
+  if is_value and value ~= seen then return 'm' end
+  if is_value and ARGV[5] == '1' then
+    if holder ~= blank then return 'l' end
+    redis.call('SETRANGE', key, 17, token)
+  elseif header:sub(1, 16) == current and not is_value and not probe(filter, header, key) then
+    return 'a'
+  else
+    redis.call('SET', key, lease, 'PX', ARGV[4])
+  end
+  return 'y'
 end
+
+for i = 1, #KEYS do answers[i] = try(KEYS[i], ARGV[i + 5]) end
 return table.concat(answers)
 )lua",
 
