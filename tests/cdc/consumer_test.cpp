@@ -73,6 +73,7 @@ TEST_F(Consumer, LeavesNothingStaleFromTheBinlog) {
 }
 
 TEST_F(Consumer, LeavesNothingStaleThroughKafka) {
+  if (cw::detail::thread_sanitizer) GTEST_SKIP() << "it crashes on librdkafka's C11 threads";
   MockKafka kafka{3};
   configure("type = 'kafka'\nformat = 'maxwell'\ntopics = ['changes']\nbrokers = '" +
             kafka.brokers() +
@@ -106,6 +107,7 @@ TEST_F(Consumer, LeavesNothingStaleThroughRabbitMq) {
 }
 
 TEST_F(Consumer, ClearsIfKafkaDeletedMessagesUnread) {
+  if (cw::detail::thread_sanitizer) GTEST_SKIP() << "it crashes on librdkafka's C11 threads";
   MockKafka kafka{1};
   const std::string message =
       R"({"type":"heartbeat","filler":")" + std::string(500'000, 'x') + "\"}";

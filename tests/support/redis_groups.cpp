@@ -1,6 +1,6 @@
 #include "support/redis_groups.hpp"
 
-#include <sstream>
+#include <thread>
 
 #include "cachewright/redis/topology.hpp"
 
@@ -67,6 +67,7 @@ void RedisGroup::kill_primary_of(const std::string& key, const std::function<voi
   primary.kill();
   meanwhile();
   await("a failover", [&] { return is_primary(successor); });
+  await_announcement(successor);
   primary.start();
   await_health();
 }
@@ -192,6 +193,12 @@ RedisSentinel::RedisSentinel(const Certificates* tls) {
 std::string RedisSentinel::url() const {
   return scheme_ + "+sentinel://:" + password_ + "@localhost:" + std::to_string(sentinel->port()) +
          "/main?sentinel_password=sentinel-password&" + parameters_;
+}
+
+/// It restarts as a primary, so sooner than this it would be a deposed one, and not a killed one.
+void RedisSentinel::await_announcement(const RedisServer& successor) {
+  await("the announcement", [&] { return &primary_of("") == &successor; });
+  std::this_thread::sleep_for(std::chrono::milliseconds{500});  // Two of the clients' heartbeats.
 }
 
 bool RedisSentinel::is_agreed() {

@@ -27,6 +27,8 @@ class RedisGroup {
  protected:
   void add_servers(std::size_t count, const std::string& config, const Certificates* tls);
   [[nodiscard]] virtual bool is_agreed() = 0;
+  /// Until the old primary can come back without clients taking it for the primary.
+  virtual void await_announcement(const RedisServer& /*successor*/) {}
 
   const std::string password_ = "group-password";
   std::string scheme_ = "redis";
@@ -69,6 +71,7 @@ class RedisSentinel final : public RedisGroup {
 
  private:
   bool is_agreed() override;
+  void await_announcement(const RedisServer& successor) override;
 };
 
 }  // namespace support
