@@ -149,6 +149,7 @@ class BinlogDecoder {
     const std::uint64_t number = in.varying() / 2;
     require(in.varying() == 3, "the GTID has no tag");
     origin_.second = in.take(in.varying());
+    require(GtidSet::is_tag(origin_.second), "the GTID's tag is malformed");
     number_ = number;
   }
 

@@ -28,17 +28,25 @@ class GtidSet {
           require(last >= first, "a GTID interval is malformed");
           intervals_[origin][*first] = *last;
         } else {
+          require(is_tag(part), "a GTID's tag is malformed");
           origin.second = part;
         }
       }
     }
   }
 
+  /// Anything else would not read back from the text.
+  [[nodiscard]] static bool is_tag(std::string_view text) noexcept {
+    constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz_0123456789";
+    return !text.empty() && text.size() <= 32 && text.front() > '9' &&
+           text.find_first_not_of(allowed) == std::string_view::npos;
+  }
+
   void add(const Origin& origin, std::uint64_t number) {
     auto& intervals = intervals_[origin];
     const auto next = intervals.upper_bound(number);
     auto own = next == intervals.begin() ? intervals.end() : std::prev(next);
-    if (own == intervals.end() || own->second + 1 < number)
+    if (own == intervals.end() || (number > own->second && number - own->second > 1))
       own = intervals.emplace(number, 0).first;
     own->second = std::max(own->second, number);
     if (next != intervals.end() && next->first == own->second + 1) {
