@@ -142,6 +142,7 @@ Seen keys_in_listing(const std::string& listing) {
 }
 
 TEST_F(Consumer, AgreesWithTheServersOwnBinlogTool) {
+  if (!cw::detail::mysql::database_of(db).is_mariadb()) table.replace_geometry();
   const auto tier = std::make_shared<Recorder>();
   cw::Cdc consumer{db};
   consumer.follow(tier, {"wide", {"a", "b", "c", "d"}});
@@ -152,7 +153,7 @@ TEST_F(Consumer, AgreesWithTheServersOwnBinlogTool) {
   std::mt19937 random{2};
   for (int round = 0; round < 8; ++round) {
     const auto from = cw::detail::cdc::binlog_end(cw::detail::mysql::database_of(db)).value();
-    for (int step = 0; step < 10; ++step) table.change_at_random(random, false);
+    for (int step = 0; step < 10; ++step) table.change_at_random(random);
     const Seen expected = keys_in_listing(
         run({find_program({"mariadb-binlog", "mysqlbinlog"}), "--no-defaults", "--verbose",
              "--base64-output=DECODE-ROWS", "--start-position=" + std::to_string(from.position),

@@ -38,10 +38,14 @@ class WideTable {
   }
 
   /// MySQL's own binlog tool gives up on a row with a GEOMETRY, which is the last type.
-  void change_at_random(std::mt19937& random, bool with_geometry = true) {
+  void replace_geometry() const {
+    database_.execute("ALTER TABLE wide MODIFY " + column(types.size() - 1) + " BLOB");
+  }
+
+  void change_at_random(std::mt19937& random) {
     const auto any_key = [&] { return keys[random() % keys.size()]; };
     std::string values = "version = " + std::to_string(++version_);
-    for (std::size_t at = 0; at < types.size() - (with_geometry ? 0 : 1); ++at) {
+    for (std::size_t at = 0; at < types.size(); ++at) {
       if (random() % 2 == 0)
         values += ", " + column(at) + " = " + (random() % 4 == 0 ? "NULL" : types[at].second);
     }
