@@ -34,8 +34,8 @@ class Reads {
   }
 
   void lease(TierEntries entries, const std::string& token, Duration duration, bool refresh) const {
-    using Wanted =
-        std::pair<TierEntry*, std::string>;  // With the start of the value that was read.
+    // An entry, with the start of the value that was read.
+    using Wanted = std::pair<TierEntry*, std::string>;
     std::vector<Wanted> wanted;
     for (TierEntry* entry : entries) wanted.emplace_back(entry, std::exchange(entry->note, {}));
     stamp_tags(entries, token);

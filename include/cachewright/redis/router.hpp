@@ -50,8 +50,8 @@ class Router {
   void run(Batch& batch) {
     Stops asked;
     for (int round = 0, retries = 1; round < most_rounds; ++round) {
-      if (round > 2)
-        std::this_thread::sleep_for(Duration{1 << round});  // Nodes may disagree briefly.
+      // Nodes may disagree briefly.
+      if (round > 2) std::this_thread::sleep_for(Duration{1 << round});
       const std::shared_ptr<const Map> known = map();
       Stops stops = std::exchange(asked, {});
       for (Batch::Command& command : batch.commands) {
@@ -123,8 +123,8 @@ class Router {
   /// Sends to all of the servers before it waits for any.
   static void exchange(Stops& stops) {
     if (stops.size() == 1) return stops.front().node->exchange(stops.front().parcel);
-    std::ranges::sort(stops, {},
-                      &Stop::node);  // Or two callers could each hold what the other needs.
+    // In one order, or two callers could each hold what the other needs.
+    std::ranges::sort(stops, {}, &Stop::node);
     for (const Stop& stop : stops) stop.node->require_rested();
     std::vector<Pool<Carrier>::Loan> loans;
     loans.reserve(stops.size());
