@@ -24,5 +24,7 @@ int main() {
   static_cast<void>(cw::CacheAside<int, int>{}.get(1, [] { return 1; }));
 #elif MISTAKE == 7  // a store needs
   cw::WriteThrough<int, int> cache{load};
+#else
+  const cw::ReadThrough<int, int> cache{load};
 #endif
 }
