@@ -108,7 +108,11 @@ class ReadQueue : public std::enable_shared_from_this<ReadQueue<EngineType>> {
     }
     lock.lock();
     --reading_;
-    requests_.at(key).empty() ? static_cast<void>(requests_.erase(key)) : ready_.push_back(key);
+    if (requests_.at(key).empty()) {
+      requests_.erase(key);
+    } else {
+      ready_.push_back(key);
+    }
     hire(0);
     lock.unlock();
     answer(requests, value, error);

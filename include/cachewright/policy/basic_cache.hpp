@@ -274,8 +274,9 @@ std::vector<Ref<Value>> BasicCache<Key, Value, Eviction>::read_span(std::span<co
                                                                     detail::ReadMode mode) {
   auto& local = engine_->local;
   const Instant now = local.clock().now();
-  for (const Key& key : local.is_watched() ? keys : keys.first(0))
-    engine_->extensions.on_request(key, detail::hash_key(key));
+  if (local.is_watched()) {
+    for (const Key& key : keys) engine_->extensions.on_request(key, detail::hash_key(key));
+  }
   auto results = local.is_trusted(now) ? local.values().find_many(keys, local.before_refresh(now))
                                        : std::vector<Ref<Value>>(keys.size());
   if (std::ranges::find(results, nullptr, &Ref<Value>::get) != results.end()) {

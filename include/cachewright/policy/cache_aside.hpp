@@ -41,7 +41,6 @@ class CacheAside : public BasicCache<Key, Value, Eviction> {
 
   /// One result for each key, in order. A batch loader gets all of the misses in one call.
   template <RangeOf<Key> Keys = std::initializer_list<Key>, class Load>
-
   [[nodiscard]] std::vector<Ref<Value>> get_many(const Keys& keys, Load&& load) {
     detail::LoaderSource<Key, Value, Load&> source{load};
     return this->read_many(keys, source);

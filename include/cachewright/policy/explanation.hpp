@@ -36,8 +36,11 @@ struct Holding {
     if (is_loading) out += "; being loaded";
     if (is_writing) out += "; being written";
     for (const std::string& tag : tags) {
-      tag.starts_with('\0') ? static_cast<void>(out += "; has other spellings")
-                            : detail::append_escaped(out += "; tag ", tag);
+      if (tag.starts_with('\0')) {
+        out += "; has other spellings";
+      } else {
+        detail::append_escaped(out += "; tag ", tag);
+      }
     }
     return out;
   }
