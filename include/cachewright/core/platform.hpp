@@ -31,7 +31,7 @@ inline constexpr bool address_sanitizer = false;
 inline void prefetch_for_writing(const void* address) noexcept {
 #if defined(__x86_64__)
   // The builtin only reads, unless the user compiles for a particular processor.
-  asm volatile("prefetchw %a0" : : "p"(address));
+  asm volatile("prefetchw (%0)" : : "r"(address));
 #else
   __builtin_prefetch(address, 1);
 #endif
