@@ -29,6 +29,9 @@ class Proxy {
   [[nodiscard]] std::uint16_t port() const noexcept { return port_; }
   void set(Mode mode);
 
+  /// Sends new connections to another server and keeps the open ones, as a host name that moves.
+  void point_at(std::uint16_t server_port) noexcept { server_port_ = server_port; }
+
   /// Closes every open connection.
   void cut();
 
@@ -42,7 +45,7 @@ class Proxy {
   void accept_one();
   bool relay(int from, int to, bool is_reply);
 
-  std::uint16_t server_port_;
+  std::atomic<std::uint16_t> server_port_;
   std::uint16_t port_ = 0;
   int listener_;
   std::atomic<bool> is_stopping_{false};

@@ -14,6 +14,19 @@ namespace support {
 
 namespace cw = cachewright;
 
+namespace {
+
+std::string mysql_program() {
+  return find_program({"mariadbd", "mysqld"});
+}
+
+std::string mysql_password() {
+  static const std::string password = cw::detail::random_token();
+  return password;
+}
+
+}  // namespace
+
 void Server::start() {
   Process& process = process_.emplace(command_, directory_ / "log");
   const auto answers = [&] {
@@ -90,9 +103,8 @@ void RedisServer::probe() const {
 }
 
 MySqlServer::MySqlServer(const MySqlServer* primary, const std::vector<std::string>& options)
-    : password{cw::detail::random_token()} {
-  const std::string program = find_program({"mariadbd", "mysqld"});
-  const bool is_mariadb = program.ends_with("mariadbd");
+    : password{mysql_password()}, is_mariadb{mysql_program().ends_with("mariadbd")} {
+  const std::string program = mysql_program();
   std::vector<std::string> common{"--no-defaults", "--datadir=" + (directory_ / "data").string(),
                                   "--tmpdir=" + (directory_ / "").string()};
   if (geteuid() == 0) common.emplace_back("--user=root");
@@ -108,9 +120,11 @@ MySqlServer::MySqlServer(const MySqlServer* primary, const std::vector<std::stri
       << "SET sql_log_bin = 0;\nCREATE DATABASE IF NOT EXISTS shop CHARACTER SET utf8mb4;\n"
       << "CREATE USER IF NOT EXISTS app@'127.0.0.1' IDENTIFIED BY '" << password
       << "', app@localhost IDENTIFIED BY '" << password << "';\n"
-      << "GRANT ALL ON *.* TO app@'127.0.0.1', app@localhost WITH GRANT OPTION;\nDROP USER IF "
-         "EXISTS "
-         "root@localhost;\n";
+      << "GRANT ALL ON *.* TO app@'127.0.0.1', app@localhost WITH GRANT OPTION;\n"
+      << "CREATE USER IF NOT EXISTS modest@'127.0.0.1' IDENTIFIED BY '" << password << "';\n"
+      << "GRANT ALL ON shop.* TO modest@'127.0.0.1';\n"
+      << "GRANT REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO modest@'127.0.0.1';\n"
+      << "DROP USER IF EXISTS root@localhost;\n";
 
   command_ = {program};
   command_.insert(command_.end(), common.begin(), common.end());
@@ -118,7 +132,7 @@ MySqlServer::MySqlServer(const MySqlServer* primary, const std::vector<std::stri
       command_.end(),
       {"--bind-address=127.0.0.1", "--skip-name-resolve", "--port=" + std::to_string(port_),
        "--socket=" + socket(), "--server-id=" + std::to_string(port_), "--log-bin=binlog",
-       "--relay-log=relay", "--binlog-format=ROW", "--max-connections=500",
+       "--relay-log=relay", "--binlog-format=ROW", "--max-connections=500", "--log-slave-updates",
        "--init-file=" + (directory_ / "init.sql").string()});
   if (!is_mariadb) {
     command_.insert(command_.end(),
@@ -126,11 +140,15 @@ MySqlServer::MySqlServer(const MySqlServer* primary, const std::vector<std::stri
   }
   command_.insert(command_.end(), options.begin(), options.end());
   start();
-  if (primary != nullptr) follow(*primary, is_mariadb);
+  if (primary != nullptr) follow(*primary);
 }
 
 std::string MySqlServer::url_at(std::uint16_t port) const {
   return "mysql://app:" + password + "@127.0.0.1:" + std::to_string(port) + "/shop";
+}
+
+std::string MySqlServer::modest_url_at(std::uint16_t port) const {
+  return "mysql://modest:" + password + "@127.0.0.1:" + std::to_string(port) + "/shop";
 }
 
 void MySqlServer::execute(const std::string& sql) const {
@@ -146,7 +164,8 @@ void MySqlServer::probe() const {
   execute("DO 1");
 }
 
-void MySqlServer::follow(const MySqlServer& primary, bool is_mariadb) const {
+void MySqlServer::follow(const MySqlServer& primary) const {
+  if (is_mariadb) execute("SET GLOBAL gtid_slave_pos = @@global.gtid_binlog_pos");
   const std::string source = is_mariadb ? " MASTER" : " SOURCE";
   execute(std::string{is_mariadb ? "CHANGE MASTER TO MASTER_USE_GTID = slave_pos,"
                                  : "CHANGE REPLICATION SOURCE TO SOURCE_AUTO_POSITION = 1, "
@@ -155,6 +174,28 @@ void MySqlServer::follow(const MySqlServer& primary, bool is_mariadb) const {
           ',' + source + "_USER = 'app'," + source + "_PASSWORD = '" + primary.password + "'," +
           source + "_CONNECT_RETRY = 1");
   execute("START REPLICA");
+}
+
+void MySqlServer::catch_up_with(const MySqlServer& primary) const {
+  const std::string position =
+      cw::MySql{primary.url()}
+          .query<std::string>(is_mariadb ? "SELECT @@global.gtid_binlog_pos"
+                                         : "SELECT @@global.gtid_executed")
+          .at(0);
+  const std::string wait = is_mariadb ? "MASTER_GTID_WAIT" : "WAIT_FOR_EXECUTED_GTID_SET";
+  const cw::MySql own{url(), {.timeout = std::chrono::seconds{90}}};
+  if (own.query<int>("SELECT " + wait + "(?, 60)", position).at(0) != 0)
+    throw std::runtime_error{"the replica does not catch up:\n" + read_file(directory_ / "log")};
+}
+
+void MySqlServer::demote() const {
+  execute("SET GLOBAL read_only = ON");
+}
+
+void MySqlServer::promote() const {
+  execute("STOP REPLICA");
+  execute("RESET REPLICA ALL");
+  execute("SET GLOBAL read_only = OFF");
 }
 
 }  // namespace support

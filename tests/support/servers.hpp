@@ -103,11 +103,24 @@ class MySqlServer final : public Server {
   /// A global status variable.
   [[nodiscard]] std::uint64_t status(const std::string& name) const;
 
+  /// Makes it a replica of `primary`, from what it already has.
+  void follow(const MySqlServer& primary) const;
+  /// Until it has applied all that `primary` has committed so far.
+  void catch_up_with(const MySqlServer& primary) const;
+  /// Sets `read_only`, which does not bind the user of `url()`.
+  void demote() const;
+  /// Ends its replication, and makes it writable.
+  void promote() const;
+
+  /// `url_at` for a user who may do anything in `shop`, but cannot write to a read-only server.
+  [[nodiscard]] std::string modest_url_at(std::uint16_t port) const;
+
+  /// The same on every server of a process, so that one URL can lead to any of them.
   const std::string password;
+  const bool is_mariadb;
 
  private:
   void probe() const override;
-  void follow(const MySqlServer& primary, bool is_mariadb) const;
 };
 
 }  // namespace support
