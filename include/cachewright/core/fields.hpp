@@ -6,11 +6,27 @@
 #include <type_traits>
 #include <utility>
 
+#include "cachewright/core/aggregate.hpp"
+
 /// Lists the members of `Type` that make up a value or key. Write it in `Type`'s namespace. The
 /// names identify the fields in encoded values and are the default column names. Up to 256.
-#define CACHEWRIGHT_FIELDS(Type, ...)                                               \
-  [[maybe_unused]] constexpr auto cachewright_fields(std::type_identity<Type>) {    \
-    return std::make_tuple(CACHEWRIGHT_EACH(CACHEWRIGHT_FIELD, Type, __VA_ARGS__)); \
+///
+/// For an aggregate it does not compile unless each member is here or in `CACHEWRIGHT_LEFT_OUT`.
+#define CACHEWRIGHT_FIELDS(Type, ...)                                                             \
+  [[maybe_unused]] constexpr auto cachewright_fields(std::type_identity<Type>) {                  \
+    constexpr auto all = std::make_tuple(CACHEWRIGHT_EACH(CACHEWRIGHT_FIELD, Type, __VA_ARGS__)); \
+    static_assert(                                                                                \
+        ::cachewright::detail::lists_every_member<Type>(all),                                     \
+        "CACHEWRIGHT_FIELDS must list each member of " #Type                                      \
+        " once; name those that are not to be stored in a CACHEWRIGHT_LEFT_OUT before it");       \
+    return all;                                                                                   \
+  }
+
+/// Names members of `Type` that are neither stored nor part of a key. A value from Redis, a journal
+/// or a table has their defaults. Write it before `CACHEWRIGHT_FIELDS`.
+#define CACHEWRIGHT_LEFT_OUT(Type, ...)                                               \
+  [[maybe_unused]] constexpr auto cachewright_left_out(std::type_identity<Type>) {    \
+    return std::array{CACHEWRIGHT_EACH(CACHEWRIGHT_INITIALISERS, Type, __VA_ARGS__)}; \
   }
 
 /// Lists an enum's enumerators, so that it maps by name to an `ENUM` or text column.
@@ -20,6 +36,8 @@
   }
 
 #define CACHEWRIGHT_FIELD(Type, name) ::cachewright::detail::field(#name, &Type::name)
+#define CACHEWRIGHT_INITIALISERS(Type, name) \
+  ::cachewright::detail::initialisers_of<decltype(Type::name)>
 #define CACHEWRIGHT_ENUMERATOR(Type, name) std::make_pair(std::string_view{#name}, Type::name)
 
 // A macro cannot call itself, so each step leaves a call for the next of 256 rescans to expand.
@@ -49,6 +67,35 @@ struct Field {
 template <class Owner, class Member>
 constexpr Field<Owner, Member> field(std::string_view name, Member Owner::* member) {
   return {name, member};
+}
+
+template <class T>
+constexpr std::size_t left_out_count() {
+  std::size_t count = 0;
+  if constexpr (requires { cachewright_left_out(std::type_identity<T>{}); }) {
+    for (const std::size_t each : cachewright_left_out(std::type_identity<T>{})) count += each;
+  }
+  return count;
+}
+
+/// The members of `T` that are accounted for. `Owners` has the class that declares each field.
+template <class T, class... Owners>
+struct MemberList {
+  template <class Class>
+  static constexpr std::size_t count_in =
+      (left_out_count<T>() + ... + std::size_t{std::is_same_v<Owners, Class>});
+};
+
+template <class T, class... Owners, class... Members>
+constexpr bool lists_every_member(const std::tuple<Field<Owners, Members>...>& fields) {
+  const auto names =
+      std::apply([](const auto&... each) { return std::array{each.name...}; }, fields);
+  for (std::size_t at = 0; at < names.size(); ++at) {
+    for (std::size_t earlier = 0; earlier < at; ++earlier) {
+      if (names[earlier].size() == names[at].size() && names[earlier] == names[at]) return false;
+    }
+  }
+  return !has_unlisted_member<T, MemberList<T, Owners...>>();
 }
 
 template <class T>
