@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <exception>
 #include <functional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 #include "cachewright/core/event.hpp"
 
@@ -13,7 +15,19 @@ namespace cachewright {
 /// The root of every exception that the library raises. No message holds a password.
 class Error : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit Error(const std::string& message, unsigned number = 0, std::string_view sqlstate = {})
+      : std::runtime_error{message}, number_{number} {
+    sqlstate.copy(sqlstate_.data(), sqlstate_.size() - 1);
+  }
+
+  /// MySQL's error number, such as 1062 for a duplicate; 0 if the failure did not come from there.
+  [[nodiscard]] unsigned number() const noexcept { return number_; }
+  /// The SQLSTATE that came with the number, such as "23000"; otherwise empty.
+  [[nodiscard]] std::string_view sqlstate() const noexcept { return sqlstate_.data(); }
+
+ private:
+  unsigned number_;
+  std::array<char, 6> sqlstate_{};
 };
 
 /// A URL, option, credential, mapping, key or value is wrong. Nothing was changed, and trying
@@ -57,8 +71,9 @@ enum class Outcome : std::uint8_t {
 /// A failed write. `outcome()` says whether it is safe to repeat.
 class WriteError : public Error {
  public:
-  WriteError(Outcome outcome, const std::string& cause)
-      : Error{describe(outcome) + cause}, outcome_{outcome} {}
+  WriteError(Outcome outcome, const std::string& cause, unsigned number = 0,
+             std::string_view sqlstate = {})
+      : Error{describe(outcome) + cause, number, sqlstate}, outcome_{outcome} {}
 
   [[nodiscard]] Outcome outcome() const noexcept { return outcome_; }
 
@@ -75,7 +90,8 @@ class WriteError : public Error {
 /// The store refuses this row for good. A store throws it to tell a bad row from an outage.
 class Rejected : public WriteError {
  public:
-  explicit Rejected(const std::string& cause) : WriteError{Outcome::not_applied, cause} {}
+  explicit Rejected(const std::string& cause, unsigned number = 0, std::string_view sqlstate = {})
+      : WriteError{Outcome::not_applied, cause, number, sqlstate} {}
 };
 
 /// An optimistic `update` lost every attempt to other writers.
@@ -92,7 +108,7 @@ decltype(auto) before_writing(Step step) {
   try {
     return step();
   } catch (const Unavailable& error) {
-    throw WriteError{Outcome::not_applied, error.what()};
+    throw WriteError{Outcome::not_applied, error.what(), error.number(), error.sqlstate()};
   }
 }
 

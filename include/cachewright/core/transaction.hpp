@@ -10,6 +10,7 @@
 #include "cachewright/core/error.hpp"
 #include "cachewright/core/platform.hpp"
 #include "cachewright/core/scoped.hpp"
+#include "cachewright/core/synchronous.hpp"
 
 namespace cachewright {
 namespace detail {
@@ -32,6 +33,7 @@ class CACHEWRIGHT_PROCESS_WIDE UnitOfWork {
   /// Runs `work(unit)` in this thread's unit, or in a new one that ends with it.
   template <class Work>
   static decltype(auto) run(Work&& work) {
+    require_finished<std::invoke_result_t<Work&, UnitOfWork&>>();
     if (current_ != nullptr) return current_->watch(work);
     UnitOfWork unit;
     if constexpr (std::is_void_v<std::invoke_result_t<Work&, UnitOfWork&>>) {

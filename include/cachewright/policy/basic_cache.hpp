@@ -50,25 +50,28 @@ class BasicCache {
   /// learnt. Its reads behave as in a `transaction`.
   template <std::invocable Change>
   decltype(auto) write(const Key& key, Change&& change) {
-    return announce({{key}}, [&](Writing&) -> decltype(auto) { return change(); });
+    return announce(engine_, {{key}}, [&](Writing&) -> decltype(auto) { return change(); });
   }
 
   /// The same for several keys.
   template <RangeOf<Key> Keys = std::initializer_list<Key>, std::invocable Change>
   decltype(auto) write(const Keys& keys, Change&& change) {
-    return announce({to_vector(keys)}, [&](Writing&) -> decltype(auto) { return change(); });
+    return announce(engine_, {to_vector(keys)},
+                    [&](Writing&) -> decltype(auto) { return change(); });
   }
 
   /// For an insert whose key the database chooses: `change` gets a function to call with each key
   /// that it writes, as soon as it knows it.
   template <std::invocable<const std::function<void(const Key&)>&> Change>
   decltype(auto) write(Change&& change) {
-    const std::function<void(const Key&)> name = [this](const Key& key) { invalidate(key); };
-    return announce({}, [&](Writing&) -> decltype(auto) { return change(name); });
+    const std::function<void(const Key&)> name = [engine = engine_](const Key& key) {
+      drop(engine, {{key}});
+    };
+    return announce(engine_, {}, [&](Writing&) -> decltype(auto) { return change(name); });
   }
 
   /// Drops the key from both tiers and from other processes, and defeats loads in flight.
-  void invalidate(const Key& key) { drop({{key}}); }
+  void invalidate(const Key& key) { drop(engine_, {{key}}); }
 
   /// Does so for every entry that carries `tag`, in constant time.
   template <std::same_as<Tag> T>
@@ -78,7 +81,7 @@ class BasicCache {
 
   template <RangeOf<Key> Keys = std::initializer_list<Key>>
   void invalidate_many(const Keys& keys) {
-    drop({to_vector(keys)});
+    drop(engine_, {to_vector(keys)});
   }
 
   template <std::same_as<std::vector<Tag>> Tags>
@@ -88,11 +91,11 @@ class BasicCache {
       detail::check_key_size(tag.name, "a tag");
       targets.tags.push_back(tag.name);
     }
-    drop(std::move(targets));
+    drop(engine_, std::move(targets));
   }
 
   /// Invalidates every entry, in constant time.
-  void clear() { drop({.everything = true}); }
+  void clear() { drop(engine_, {.everything = true}); }
 
   /// Builds a Bloom filter of every key that has a row. From then on a miss on any other key is
   /// almost always answered "no such row" without the store. Writes and invalidations add their
@@ -109,7 +112,8 @@ class BasicCache {
   template <class Scan>
     requires KeyScanOf<Scan, Key>
   bool build_filter(Scan&& scan, const FilterOptions& options) {
-    return detail::build_filter(*engine_, scan, options);
+    const std::shared_ptr<Engine> engine = engine_;  // The cache may be destroyed during the scan.
+    return detail::build_filter(*engine, scan, options);
   }
 
   /// The number of values in the in-process tier.
@@ -171,14 +175,18 @@ class BasicCache {
   }
 
   template <class Keys>
-  [[nodiscard]] std::vector<Ref<Value>> read_many(const Keys& keys, Source& source,
-                                                  detail::ReadMode mode = {}) {
+  [[nodiscard]] std::vector<Ref<Value>> read_many(const Keys& keys, Source& source) {
     if constexpr (std::constructible_from<std::span<const Key>, const Keys&>) {
-      return read_span(std::span<const Key>{keys}, source, mode);
+      return read_span(engine_, std::span<const Key>{keys}, source, {});
     } else {
-      return read_span(to_vector(keys), source, mode);
+      return read_span(engine_, to_vector(keys), source, {});
     }
   }
+
+  /// Static, as are `announce` and `drop`, for calls that go on after the cache is destroyed.
+  static std::vector<Ref<Value>> read_span(const std::shared_ptr<Engine>& engine,
+                                           std::span<const Key> keys, Source& source,
+                                           detail::ReadMode mode);
 
   template <class MakeSource>
   void read_async(const Key& key, MakeSource make_source, ReadCallback<Value> done) {
@@ -196,9 +204,10 @@ class BasicCache {
 
   /// Runs `work(write)` with the targets fenced.
   template <class Work>
-  decltype(auto) announce(detail::Targets<Key> targets, Work work) {
+  static decltype(auto) announce(const std::shared_ptr<Engine>& engine,
+                                 detail::Targets<Key> targets, Work work) {
     return detail::UnitOfWork::run([&](detail::UnitOfWork& unit) -> decltype(auto) {
-      return work(begin_write(unit, std::move(targets)));
+      return work(begin_write(engine, unit, std::move(targets)));
     });
   }
 
@@ -233,14 +242,14 @@ class BasicCache {
     return std::nullopt;
   }
 
-  std::vector<Ref<Value>> read_span(std::span<const Key> keys, Source& source,
-                                    detail::ReadMode mode);
+  void listen_to_store();
 
   /// Before the engine is let go, since a background load may read this cache.
   void stop_loading() noexcept;
 
-  void drop(detail::Targets<Key> targets);
-  Writing& begin_write(detail::UnitOfWork& unit, detail::Targets<Key> targets);
+  static void drop(const std::shared_ptr<Engine>& engine, detail::Targets<Key> targets);
+  static Writing& begin_write(const std::shared_ptr<Engine>& engine, detail::UnitOfWork& unit,
+                              detail::Targets<Key> targets);
 
   std::shared_ptr<Engine> engine_;
 };
@@ -252,7 +261,23 @@ template <detail::KeyArgument Key, detail::ValueArgument Value, detail::Strategy
 BasicCache<Key, Value, Eviction>::BasicCache(Options<Key, Value> options,
                                              std::unique_ptr<Source> source)
     : engine_{detail::make_at_home<Engine>(std::move(options), std::move(source),
-                                           detail::Read<Engine>::refresh)} {}
+                                           detail::Read<Engine>::refresh)} {
+  listen_to_store();
+}
+
+template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
+void BasicCache<Key, Value, Eviction>::listen_to_store() {
+  // The subscription ends in `stop_loading`, before this cache lets the engine go.
+  const detail::Invalidator<Key> invalidate =
+      [engine = std::weak_ptr<Engine>{engine_}](std::optional<std::vector<Key>> keys) {
+        drop(engine.lock(), {keys ? std::move(*keys) : std::vector<Key>{}, {}, !keys});
+      };
+  std::shared_ptr<void>& subscription = engine_->store_subscription;
+  if (engine_->source) subscription = engine_->source->listen(invalidate);
+  if (subscription) return;
+  subscription = detail::caches_of_unknown_source().add(
+      {engine_->options.max_staleness, [invalidate] { invalidate(std::nullopt); }});
+}
 
 template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
 Ref<Value> BasicCache<Key, Value, Eviction>::read(KeyView<Key> view, std::uint64_t hash,
@@ -269,19 +294,19 @@ Ref<Value> BasicCache<Key, Value, Eviction>::read(KeyView<Key> view, std::uint64
 }
 
 template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
-std::vector<Ref<Value>> BasicCache<Key, Value, Eviction>::read_span(std::span<const Key> keys,
-                                                                    Source& source,
-                                                                    detail::ReadMode mode) {
-  auto& local = engine_->local;
+std::vector<Ref<Value>> BasicCache<Key, Value, Eviction>::read_span(
+    const std::shared_ptr<Engine>& engine, std::span<const Key> keys, Source& source,
+    detail::ReadMode mode) {
+  auto& local = engine->local;
   const Instant now = local.clock().now();
   if (local.is_watched()) {
-    for (const Key& key : keys) engine_->extensions.on_request(key, detail::hash_key(key));
+    for (const Key& key : keys) engine->extensions.on_request(key, detail::hash_key(key));
   }
   auto results = local.is_trusted(now) ? local.values().find_many(keys, local.before_refresh(now))
                                        : std::vector<Ref<Value>>(keys.size());
   if (std::ranges::find(results, nullptr, &Ref<Value>::get) != results.end()) {
-    const std::shared_ptr<Engine> engine = engine_;
-    detail::Read<Engine>::run_many(*engine, source, mode, keys, results);
+    // The copy keeps the engine, should the cache be destroyed during the load.
+    detail::Read<Engine>::run_many(*std::shared_ptr<Engine>{engine}, source, mode, keys, results);
   }
   return results;
 }
@@ -289,22 +314,25 @@ std::vector<Ref<Value>> BasicCache<Key, Value, Eviction>::read_span(std::span<co
 template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
 void BasicCache<Key, Value, Eviction>::stop_loading() noexcept {
   if (!engine_ || !engine_->home.is_here()) return;
+  engine_->store_subscription.reset();
   engine_->refresher.stop();
   engine_->extensions.stop();
 }
 
 template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
-void BasicCache<Key, Value, Eviction>::drop(detail::Targets<Key> targets) {
+void BasicCache<Key, Value, Eviction>::drop(const std::shared_ptr<Engine>& engine,
+                                            detail::Targets<Key> targets) {
   const bool will_go_on = detail::UnitOfWork::current() != nullptr;
   detail::UnitOfWork::run([&](detail::UnitOfWork& unit) {
-    Writing::in(unit, engine_).invalidate(std::move(targets), will_go_on);
+    Writing::in(unit, engine).invalidate(std::move(targets), will_go_on);
   });
 }
 
 template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
-auto BasicCache<Key, Value, Eviction>::begin_write(detail::UnitOfWork& unit,
+auto BasicCache<Key, Value, Eviction>::begin_write(const std::shared_ptr<Engine>& engine,
+                                                   detail::UnitOfWork& unit,
                                                    detail::Targets<Key> targets) -> Writing& {
-  Writing& write = Writing::in(unit, engine_);
+  Writing& write = Writing::in(unit, engine);
   write.announce(std::move(targets));
   return write;
 }

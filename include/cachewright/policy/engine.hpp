@@ -44,6 +44,8 @@ class Engine final : public TierListener {
                   options.on_event} {
     require(source || options.refresh_ahead == Duration{0},
             "refresh_ahead needs a cache that owns its loader");
+    require(!options.identity || !source || !source->has_journal(),
+            "WriteBehind takes identity from its store");
     if (!remote) return;
     require(
         is_shareable,
@@ -69,7 +71,8 @@ class Engine final : public TierListener {
 
   /// The tag that all spellings of a key share, where the store calls different keys equal.
   [[nodiscard]] std::optional<std::string> identity_tag(const Key& key) const {
-    std::optional<std::string> identity = source ? source->identity(key) : std::nullopt;
+    if (!options.identity && !source) return std::nullopt;
+    const auto identity = options.identity ? options.identity(key) : source->identity(key);
     return identity ? std::optional{spelling_tag(*identity)} : std::nullopt;
   }
 
@@ -143,6 +146,8 @@ class Engine final : public TierListener {
 
   Refresher<Key> refresher;
   Extensions<Key> extensions;
+  /// Brings the database's notices, until the cache is destroyed.
+  std::shared_ptr<void> store_subscription;
 
  private:
   [[nodiscard]] static Duration jittered(Duration ttl, double jitter) {

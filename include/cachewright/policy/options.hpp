@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -41,6 +42,9 @@ struct Options {
   Duration absent_ttl = std::chrono::seconds{10};
   /// The tags of a key's entry. Called before each load, so it cannot depend on the value.
   std::function<std::vector<Tag>(const Key&)> tags_for{};
+  /// For a loader whose database calls different keys equal: the same text for exactly the keys of
+  /// one row, as `MySqlTable::identity` gives. It replaces a store's own. Not for `WriteBehind`.
+  std::function<std::optional<std::string>(const Key&)> identity{};
   Weigher<Key, Value> weigher{};
 
   /// The longest that a call waits for other callers, the load limit or a journal. It does not

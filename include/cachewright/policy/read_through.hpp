@@ -75,10 +75,11 @@ class ReadThrough : public BasicCache<Key, Value, Eviction> {
     detail::require(options.batch_size > 0, "batch_size must be positive");
     detail::require(options.ttl_spread >= 0 && options.ttl_spread < 1,
                     "ttl_spread must be in [0, 1)");
+    const auto engine = this->engine();  // The cache may be destroyed meanwhile, which stops this.
     std::size_t done = 0;
     detail::for_each_batch<Key>(scan, options.batch_size, [&](std::span<const Key> keys) {
-      if (options.stop.stop_requested()) return false;
-      done += this->read_many(keys, *this->engine()->source, {.jitter = options.ttl_spread}).size();
+      if (options.stop.stop_requested() || engine->refresher.is_stopped()) return false;
+      done += Base::read_span(engine, keys, *engine->source, {.jitter = options.ttl_spread}).size();
       if (options.on_progress) options.on_progress(done);
       return true;
     });

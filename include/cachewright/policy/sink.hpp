@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "cachewright/core/synchronous.hpp"
 #include "cachewright/policy/source.hpp"
 
 namespace cachewright::detail {
@@ -46,6 +47,7 @@ class StoreSink : public StoreSource<Key, Value, Store, Sink<Key, Value>> {
 
   Row save(const Key& key, Value value) override {
     using Result = decltype(store().save(key, std::as_const(value)));
+    require_finished<Result>();
     if constexpr (std::same_as<Result, Row> ||
                   (std::same_as<Result, Value> && !std::is_arithmetic_v<Value>)) {
       return store().save(key, std::as_const(value));
@@ -58,24 +60,30 @@ class StoreSink : public StoreSource<Key, Value, Store, Sink<Key, Value>> {
   void apply(const Rows& saved, const std::vector<Key>& erased) override {
     const std::function<void()> work = [&] {
       if constexpr (requires { store().erase_many(erased); }) {
+        require_finished<decltype(store().erase_many(erased))>();
         if (!erased.empty()) store().erase_many(erased);
       } else {
         for (const Key& key : erased) erase(key);
       }
       if constexpr (requires { store().save_many(saved); }) {
+        require_finished<decltype(store().save_many(saved))>();
         if (!saved.empty()) store().save_many(saved);
       } else {
         for (const auto& [key, value] : saved) static_cast<void>(store().save(key, value));
       }
     };
     if constexpr (requires { store().transaction(work); }) {
+      require_finished<decltype(store().transaction(work))>();
       store().transaction(work);
     } else {
       work();
     }
   }
 
-  void erase(const Key& key) override { static_cast<void>(store().erase(key)); }
+  void erase(const Key& key) override {
+    require_finished<decltype(store().erase(key))>();
+    static_cast<void>(store().erase(key));
+  }
 
   Row update(const Key& key, const std::function<void(Value&)>& change) override {
     if constexpr (has_update) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -7,6 +8,7 @@
 
 #include "cachewright/core/error.hpp"
 #include "cachewright/core/store.hpp"
+#include "cachewright/core/store_notices.hpp"
 
 namespace cachewright::detail {
 
@@ -26,6 +28,9 @@ class Source {
 
   /// See `ReadableStoreOf`.
   virtual std::optional<std::string> identity(const Key& /*key*/) { return std::nullopt; }
+
+  /// Null if the source cannot tell of changes. Otherwise it does, until the result is destroyed.
+  virtual std::shared_ptr<void> listen(const Invalidator<Key>& /*invalidate*/) { return nullptr; }
 
   /// A change that is newer than anything in the shared tier or the store.
   virtual std::optional<Row> pending(const Key& /*key*/) { return std::nullopt; }
@@ -98,6 +103,11 @@ class StoreSource : public Base {
   std::optional<std::string> identity(const Key& key) override {
     if constexpr (requires { store().identity(key); }) return store().identity(key);
     return std::nullopt;
+  }
+
+  std::shared_ptr<void> listen(const Invalidator<Key>& invalidate) override {
+    if constexpr (requires { store().listen(invalidate); }) return store().listen(invalidate);
+    return nullptr;
   }
 
  protected:

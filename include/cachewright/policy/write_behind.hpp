@@ -73,9 +73,10 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
 
   /// Returns once the journal holds the change.
   void put(const Key& key, Value value) {
-    Draft draft = draft_for({key});
-    const Turn turn = take_turn(draft, false);
-    put_in_turn(draft, std::move(value));
+    const auto writer = writer_;
+    Draft draft = writer->draft_for({key});
+    const Turn turn = writer->take_turn(draft, false);
+    writer->put_in_turn(draft, std::move(value));
   }
 
   /// The journal takes all of the rows or none.
@@ -83,16 +84,18 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
     std::vector<Key> keys;
     keys.reserve(rows.size());
     for (const auto& row : rows) keys.push_back(row.first);
-    Draft draft = draft_for(std::move(keys));
-    for (std::size_t at = 0; at < rows.size(); ++at) set_value(draft, at, rows[at].second);
-    const Turn turn = take_turn(draft, false);
-    record(draft, nullptr);
+    const auto writer = writer_;
+    Draft draft = writer->draft_for(std::move(keys));
+    for (std::size_t at = 0; at < rows.size(); ++at) writer->set_value(draft, at, rows[at].second);
+    const Turn turn = writer->take_turn(draft, false);
+    writer->record(draft, nullptr);
   }
 
   void erase(const Key& key) {
-    const Draft draft = draft_for({key});
-    const Turn turn = take_turn(draft, false);
-    record(draft, nullptr);
+    const auto writer = writer_;
+    const Draft draft = writer->draft_for({key});
+    const Turn turn = writer->take_turn(draft, false);
+    writer->record(draft, nullptr);
   }
 
   /// Applies `edit` to a copy of the row, atomically among this cache's writes, and returns the
@@ -100,13 +103,16 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
   template <std::invocable<Value&> Edit>
     requires std::copy_constructible<Value>
   Ref<Value> update(const Key& key, Edit&& edit) {
-    Draft draft = draft_for({key});
-    const Turn turn = take_turn(draft, true);
-    const Ref<Value> current = this->get(key);
+    detail::require_finished<std::invoke_result_t<Edit&, Value&>>();
+    const auto writer = writer_;
+    Draft draft = writer->draft_for({key});
+    const Turn turn = writer->take_turn(draft, true);
+    const Ref<Value> current =
+        Base::read_span(writer->engine, {&key, 1}, writer->sink(), {}).front();
     if (!current) return {};
     Value value = *current;
     edit(value);
-    return put_in_turn(draft, std::move(value));
+    return writer->put_in_turn(draft, std::move(value));
   }
 
   /// As `BasicCache::write`, but flushes first: a pending change would hide the write, and then
@@ -119,26 +125,30 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
   template <RangeOf<Key> Keys = std::initializer_list<Key>, std::invocable Change>
   decltype(auto) write(const Keys& keys, Change&& change) {
     this->engine()->home.require_here("this cache");
-    if (!writer_->flusher.drain(this->engine()->options.timeout)) {
+    const auto writer = writer_;
+    if (!writer->flusher.drain(writer->engine->options.timeout)) {
       throw WriteError{Outcome::not_applied, "timed out flushing the changes that came before"};
     }
     const std::vector<Key> written = Base::to_vector(keys);
     for (const Key& key : written) {
-      detail::before_writing([&] { writer_->log->supersede(detail::row_name(sink(), key)); });
+      detail::before_writing(
+          [&] { writer->log->supersede(detail::row_name(writer->sink(), key)); });
     }
-    return Base::write(written, change);
+    return Base::announce(writer->engine, {written},
+                          [&](typename Base::Writing&) -> decltype(auto) { return change(); });
   }
 
   /// Returns whether everything acknowledged before the call has reached the store: false after
   /// `timeout`, and false once if rows have become dead letters since the last call.
   bool flush(Duration timeout) {
     this->engine()->home.require_here("this cache");
-    return writer_->flusher.flush(timeout);
+    const auto writer = writer_;
+    return writer->flusher.flush(timeout);
   }
 
   /// The index of the partition that writes `key`: the same in every process, for routing.
   [[nodiscard]] std::uint32_t partition_of(const Key& key) {
-    return writer_->log->partition_of(detail::row_name(sink(), key));
+    return writer_->log->partition_of(detail::row_name(writer_->sink(), key));
   }
 
   [[nodiscard]] BacklogStats backlog() const {
@@ -148,11 +158,86 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
  private:
   using Turn = typename detail::KeyTurns<std::string>::Turn;
 
-  struct Writer {
-    Writer(const std::shared_ptr<Engine>& engine, std::shared_ptr<detail::ChangeLog> its_log,
-           FlushOptions options)
-        : log{std::move(its_log)}, flusher{engine, *log, std::move(options)} {}
+  /// A change for each key: an erase, until it gets a value.
+  struct Draft {
+    detail::Targets<Key> targets;
+    std::vector<detail::Change> changes{};
+  };
 
+  /// A write keeps a copy of `writer_`, since the cache may be destroyed while it is in the store.
+  struct Writer {
+    Writer(std::shared_ptr<Engine> its_engine, std::shared_ptr<detail::ChangeLog> its_log,
+           FlushOptions options)
+        : engine{std::move(its_engine)},
+          log{std::move(its_log)},
+          flusher{engine, *log, std::move(options)} {}
+
+    detail::Sink<Key, Value>& sink() noexcept {
+      return static_cast<detail::Sink<Key, Value>&>(*engine->source);
+    }
+
+    [[nodiscard]] detail::Deadline deadline() const noexcept {
+      return detail::deadline_in(engine->options.timeout);
+    }
+
+    Draft draft_for(std::vector<Key> keys) {
+      engine->home.require_here("this cache");
+      const auto* unit = detail::UnitOfWork::current();
+      detail::require(
+          unit == nullptr || !unit->is_transaction,
+          "a write-behind change cannot be rolled back, so it cannot join a transaction");
+      if (flusher.is_ousted()) {
+        throw WriteError{Outcome::not_applied, "another journal has taken over these keys"};
+      }
+      Draft draft{{std::move(keys)}};
+      for (const Key& key : draft.targets.keys) {
+        const auto identity = detail::before_writing([&] { return sink().identity(key); });
+        if (identity) draft.targets.tags.push_back(detail::spelling_tag(*identity));
+        const std::string text = key_text(key);
+        draft.changes.push_back({identity.value_or(text), text, std::nullopt});
+        if (log->partition_of(draft.changes.back().row) != partition) {
+          throw InvalidArgument{"the key " + text + " is outside this journal's partition"};
+        }
+      }
+      return draft;
+    }
+
+    Turn take_turn(const Draft& draft, bool alone) {
+      std::vector<std::string> rows;
+      rows.reserve(draft.changes.size());
+      for (const detail::Change& change : draft.changes) rows.push_back(change.row);
+      return {turns, std::move(rows), alone, deadline()};
+    }
+
+    void set_value(Draft& draft, std::size_t at, const Value& value) {
+      detail::before_writing([&] { sink().check(draft.targets.keys[at], value); });
+      draft.changes[at].value = detail::encode_value(value);
+    }
+
+    Ref<Value> put_in_turn(Draft& draft, Value value) {
+      set_value(draft, 0, value);
+      auto fill = engine->prepare(draft.targets.keys.front(), std::move(value), {},
+                                  engine->local.clock().now());
+      Ref<Value> handle = fill.share();
+      record(draft, &fill);
+      return handle;
+    }
+
+    void record(const Draft& draft, typename Engine::Fill* written) {
+      detail::Monitor::Span span{engine->monitor, Event::Kind::write};
+      try {
+        detail::LocalFence fence{engine->local, draft.targets};
+        log->append(draft.changes, deadline(), [this] { flusher.hurry(); });
+        if (draft.targets.tags.empty() && !engine->options.tags_for) fence.written = written;
+        flusher.on_append(draft.changes.size());
+      } catch (...) {
+        span.end(draft.changes.size(), std::current_exception());
+        throw;
+      }
+      span.end(draft.changes.size());
+    }
+
+    const std::shared_ptr<Engine> engine;
     std::shared_ptr<detail::ChangeLog> log;
     std::uint32_t partition = log->claim().index;
     detail::KeyTurns<std::string> turns;  // By row, so that spellings of one key take turns.
@@ -165,78 +250,6 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
       : Base{std::move(options),
              detail::make_sink<detail::JournaledSink, Key, Value>(std::move(store), log)},
         writer_{detail::make_at_home<Writer>(this->engine(), log, std::move(flushing))} {}
-
-  detail::Sink<Key, Value>& sink() noexcept {
-    return static_cast<detail::Sink<Key, Value>&>(*this->engine()->source);
-  }
-
-  [[nodiscard]] detail::Deadline deadline() const noexcept {
-    return detail::deadline_in(this->engine()->options.timeout);
-  }
-
-  /// A change for each key: an erase, until it gets a value.
-  struct Draft {
-    detail::Targets<Key> targets;
-    std::vector<detail::Change> changes{};
-  };
-
-  Draft draft_for(std::vector<Key> keys) {
-    this->engine()->home.require_here("this cache");
-    const auto* unit = detail::UnitOfWork::current();
-    detail::require(unit == nullptr || !unit->is_transaction,
-                    "a write-behind change cannot be rolled back, so it cannot join a transaction");
-    if (writer_->flusher.is_ousted()) {
-      throw WriteError{Outcome::not_applied, "another journal has taken over these keys"};
-    }
-    Draft draft{{std::move(keys)}};
-    for (const Key& key : draft.targets.keys) {
-      const auto identity = detail::before_writing([&] { return sink().identity(key); });
-      if (identity) draft.targets.tags.push_back(detail::spelling_tag(*identity));
-      const std::string text = key_text(key);
-      draft.changes.push_back({identity.value_or(text), text, std::nullopt});
-      if (writer_->log->partition_of(draft.changes.back().row) != writer_->partition) {
-        throw InvalidArgument{"the key " + text + " is outside this journal's partition"};
-      }
-    }
-    return draft;
-  }
-
-  Turn take_turn(const Draft& draft, bool alone) {
-    std::vector<std::string> rows;
-    rows.reserve(draft.changes.size());
-    for (const detail::Change& change : draft.changes) rows.push_back(change.row);
-    return {writer_->turns, std::move(rows), alone, deadline()};
-  }
-
-  void set_value(Draft& draft, std::size_t at, const Value& value) {
-    detail::before_writing([&] { sink().check(draft.targets.keys[at], value); });
-    draft.changes[at].value = detail::encode_value(value);
-  }
-
-  Ref<Value> put_in_turn(Draft& draft, Value value) {
-    Engine& engine = *this->engine();
-    set_value(draft, 0, value);
-    auto fill = engine.prepare(draft.targets.keys.front(), std::move(value), {},
-                               engine.local.clock().now());
-    Ref<Value> handle = fill.share();
-    record(draft, &fill);
-    return handle;
-  }
-
-  void record(const Draft& draft, typename Engine::Fill* written) {
-    Engine& engine = *this->engine();
-    detail::Monitor::Span span{engine.monitor, Event::Kind::write};
-    try {
-      detail::LocalFence fence{engine.local, draft.targets};
-      writer_->log->append(draft.changes, deadline(), [this] { writer_->flusher.hurry(); });
-      if (draft.targets.tags.empty() && !engine.options.tags_for) fence.written = written;
-      writer_->flusher.on_append(draft.changes.size());
-    } catch (...) {
-      span.end(draft.changes.size(), std::current_exception());
-      throw;
-    }
-    span.end(draft.changes.size());
-  }
 
   std::shared_ptr<Writer> writer_;
 };

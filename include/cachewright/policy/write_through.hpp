@@ -34,8 +34,8 @@ class WriteThrough : public ReadThrough<Key, Value, Eviction> {
   void put(const Key& key, Value value) {
     check(key, value);
     const bool may_cache = detail::UnitOfWork::current() == nullptr;
-    change({key}, false, [&](Writing& write) {
-      write.offer(key, sink().save(key, std::move(value)), may_cache);
+    change({key}, false, [&](Writing& write, Sink& store) {
+      write.offer(key, store.save(key, std::move(value)), may_cache);
     });
   }
 
@@ -46,11 +46,11 @@ class WriteThrough : public ReadThrough<Key, Value, Eviction> {
       check(key, value);
       keys.push_back(key);
     }
-    change(keys, false, [&](Writing&) { sink().apply(rows, {}); });
+    change(keys, false, [&](Writing&, Sink& store) { store.apply(rows, {}); });
   }
 
   void erase(const Key& key) {
-    change({key}, false, [&](Writing&) { sink().erase(key); });
+    change({key}, false, [&](Writing&, Sink& store) { store.erase(key); });
   }
 
   /// Applies `edit` to the stored row, atomically, and returns the new value; empty if there is no
@@ -60,23 +60,23 @@ class WriteThrough : public ReadThrough<Key, Value, Eviction> {
   /// enough over a shared tier or in a transaction, so there it throws `InvalidArgument`.
   template <std::invocable<Value&> Edit>
   Ref<Value> update(const Key& key, Edit&& edit) {
+    detail::require_finished<std::invoke_result_t<Edit&, Value&>>();
     const auto* unit = detail::UnitOfWork::current();
     detail::require(
         sink().can_update() ||
             !(this->engine()->remote || (unit != nullptr && unit->is_transaction)),
         "over a shared tier or in a transaction, update needs a store with an atomic update");
-    return change({key}, true, [&](Writing& write) {
-      return write.offer(key, sink().update(key, [&](Value& value) { edit(value); }),
+    return change({key}, true, [&](Writing& write, Sink& store) {
+      return write.offer(key, store.update(key, [&](Value& value) { edit(value); }),
                          unit == nullptr);
     });
   }
 
  private:
   using Turns = detail::KeyTurns<Key>;
+  using Sink = detail::Sink<Key, Value>;
 
-  detail::Sink<Key, Value>& sink() noexcept {
-    return static_cast<detail::Sink<Key, Value>&>(*this->engine()->source);
-  }
+  Sink& sink() noexcept { return static_cast<Sink&>(*this->engine()->source); }
 
   /// Refuses a row before the store has it, rather than failing every read afterwards.
   void check(const Key& key, const Value& value) {
@@ -86,14 +86,16 @@ class WriteThrough : public ReadThrough<Key, Value, Eviction> {
 
   template <class Work>
   decltype(auto) change(const std::vector<Key>& keys, bool alone, Work work) {
+    // Copies, since the cache may be destroyed while this or another call is in the store.
+    const auto engine = this->engine();
+    Sink& store = sink();
+    const std::shared_ptr<Turns> turns = store.can_update() ? nullptr : turns_;
     std::optional<typename Turns::Turn> turn;
-    if (!sink().can_update()) {
-      turn.emplace(*turns_, keys, alone, detail::deadline_in(this->engine()->options.timeout));
-    }
-    return this->announce({keys}, work);
+    if (turns) turn.emplace(*turns, keys, alone, detail::deadline_in(engine->options.timeout));
+    return Base::announce(engine, {keys}, [&](Writing& write) { return work(write, store); });
   }
 
-  std::unique_ptr<Turns> turns_ = std::make_unique<Turns>();
+  std::shared_ptr<Turns> turns_ = std::make_shared<Turns>();
 };
 
 }  // namespace cachewright
