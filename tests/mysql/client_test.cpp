@@ -42,6 +42,23 @@ TEST_F(MySqlClient, NamesWhatIsWrongAndNeverThePassword) {
               fails_with<cw::InvalidArgument>("scheme"));
 }
 
+TEST_F(MySqlClient, ErrorsCarryTheServersNumberAndState) {
+  const auto carries = [](unsigned number, const char* state) {
+    return testing::Throws<cw::Error>(
+        testing::AllOf(testing::Property(&cw::Error::number, number),
+                       testing::Property(&cw::Error::sqlstate, state)));
+  };
+  db.execute("ALTER TABLE users ADD UNIQUE (name)");
+  UserCache cache{users};
+  cache.put(42, ada);
+  EXPECT_THAT([&] { db.execute("INSERT INTO users VALUES (42, '', 0)"); }, carries(1062, "23000"));
+  EXPECT_THAT([&] { cache.put(7, {7, "Ada", 0}); }, carries(1062, "23000"));
+  EXPECT_THAT([&] { cache.put_many({{1, {1, "", 0}}, {7, {7, "Ada", 0}}}); },
+              carries(1062, "23000"));
+  EXPECT_THAT([&] { return db.query<int>("SELECT 1 FROM nowhere"); }, carries(1146, "42S02"));
+  EXPECT_THAT([&] { cache.put(7, ada); }, carries(0, ""));
+}
+
 TEST_F(MySqlClient, ReconnectsForReadsAndForWritesThatWereNotSent) {
   Proxy proxy{mysql().port()};
   const Users far{cw::MySql{mysql().url_at(proxy.port())}, "users"};

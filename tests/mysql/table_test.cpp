@@ -101,6 +101,37 @@ TEST_F(MySqlTable, UpdatesLoseNoIncrementWithEitherLock) {
   EXPECT_THROW(optimistic.update(42, always_overtaken), cw::Conflict);
 }
 
+TEST_F(MySqlTable, AUuidIsAKeyInAnySpelling) {
+  if (!mysql().is_mariadb) GTEST_SKIP() << "MySQL has no such type";
+  db.execute("CREATE TABLE things (name UUID PRIMARY KEY, id INT, balance BIGINT)");
+  const ByName table{db, "things"};
+  cw::WriteThrough<std::string, User> cache{table};
+  const std::string usual = "123e4567-e89b-12d3-a456-426655440000";
+  const std::string other = "123E4567E89B12D3A456426655440000";
+  EXPECT_FALSE(cache.get(other));
+  cache.put(usual, {1, usual, 1});
+  EXPECT_EQ(copy_of(cache.get_many({other, "junk"}).at(0)), (User{1, usual, 1}));
+  EXPECT_EQ(cache.warm(table), 1U);
+  cache.erase(other);
+  EXPECT_FALSE(cache.get(usual));
+  EXPECT_THROW(cache.put("junk", {1, "junk", 1}), cw::Rejected);
+}
+
+TEST_F(MySqlTable, KeysThatDifferByPaddingAreOneUnderACollationWithLevels) {
+  if (!mysql().is_mariadb) GTEST_SKIP() << "MySQL's collations with levels do not pad";
+  for (const std::string collation : {"as_ci", "ai_ci", "as_cs", "ai_cs", "nopad_as_ci"}) {
+    db.execute("CREATE OR REPLACE TABLE people (name VARCHAR(20) COLLATE utf8mb4_uca1400_" +
+               collation + " PRIMARY KEY, id INT, balance BIGINT)");
+    const ByName table{db, "people"};
+    table.save("é", {1, "é", 0});
+    for (const std::string key : {"é\u00a0", "é \u2003\u00a0 ", "É\u00a0", "e\u00a0", "é\u00a0x",
+                                  "é \u200b", "e\u0301\u3000", "\u00a0"}) {
+      EXPECT_EQ(table.identity(key) == table.identity("é"), table.load(key).has_value())
+          << collation << ' ' << key;
+    }
+  }
+}
+
 class Spellings : public WithMySql, public testing::WithParamInterface<std::array<std::string, 3>> {
  protected:
   ByName create() {
@@ -145,6 +176,15 @@ TEST_P(Spellings, AreOneRowWhenWrittenThrough) {
   cw::WriteThrough<std::string, User> cache{table};
   expect_one_row(cache);
   EXPECT_NE(table.identity(one), table.identity(one + 'x'));
+}
+
+TEST_P(Spellings, AreOneRowForALoaderThatBorrowsTheIdentity) {
+  cw::CacheAside<std::string, User> cache{
+      {.identity = [&](const std::string& key) { return table.identity(key); }}};
+  const auto load = [&](const std::string& key) { return table.load(key); };
+  EXPECT_FALSE(cache.get(one, load));
+  cache.write(other, [&] { table.save(other, {1, other, 1}); });
+  EXPECT_TRUE(cache.get(one, load));
 }
 
 TEST_P(Spellings, AreOneRowWhilePending) {

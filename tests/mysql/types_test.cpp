@@ -86,6 +86,23 @@ TEST_F(MySqlTypes, AllComeBackExactly) {
       "9999-12-31 23:59:59.999999 2023-11-14 22:13:20.000001 -838:59:58.999999 LARGE");
 }
 
+TEST_F(MySqlTypes, AllComeBackExactlyFromABatchOfUpdates) {
+  Everything plain;
+  plain.day = chrono::year{2024} / 2 / 29;
+  plain.stamp += 1h;
+  plain.json = "1";
+  plain.note = "é";
+  plain.price = "0.0000000000";
+  for (const auto& pair : {std::pair{plain, extreme}, {extreme, plain}, {plain, extreme}}) {
+    auto [one, other] = pair;
+    one.id = 1;
+    other.id = UINT64_MAX;
+    table.save_many({{one.id, one}, {other.id, other}});
+    EXPECT_TRUE(table.load(one.id) == one);
+    EXPECT_TRUE(table.load(other.id) == other);
+  }
+}
+
 TEST_F(MySqlTypes, AValueThatWouldBeAlteredIsRejected) {
   const std::map<std::string, std::function<void(Everything&)>> faults{
       {"price", [](Everything& row) { row.price = "1.00000000001"; }},

@@ -28,6 +28,16 @@ class WithMySql : public testing::Test {
     return database;
   }
 
+  /// A client whose user has only `privileges` on the database. With the default ones it is shown
+  /// no trigger's body, and on MySQL no trigger.
+  static cw::MySql limited(const std::string& privileges = "SELECT, INSERT, UPDATE, DELETE") {
+    const std::string user = 'u' + cw::detail::random_token();
+    mysql().execute("CREATE USER " + user + "@'127.0.0.1' IDENTIFIED BY 'x'");
+    mysql().execute("GRANT " + privileges + " ON shop.* TO " + user + "@'127.0.0.1'");
+    return cw::MySql{"mysql://" + user + ":x@127.0.0.1:" + std::to_string(mysql().port()) + "/shop",
+                     {.timeout = 20s}};
+  }
+
   const User ada{42, "Ada", 100};
   cw::MySql db = fresh_database();
   Users users{db, "users"};

@@ -161,7 +161,7 @@ class Plan {
 
   void add_cascades(const TablePlan& child, std::size_t rule, std::set<const TablePlan*>& seen) {
     for (const mysql::ForeignKey& key :
-         mysql::foreign_keys_of(database_, child.name, child.database)) {
+         mysql::foreign_keys_of(database_, {child.name}, child.database)) {
       if (!key.acts_on_delete && !key.acts_on_update) continue;
       TablePlan& parent = table_of(key.parent_database, key.parent_table);
       TablePlan::Cascade cascade{rule, key.acts_on_delete, {}};

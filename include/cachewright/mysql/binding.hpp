@@ -96,6 +96,17 @@ class Parameters {
   std::vector<MYSQL_TIME> times_;
 };
 
+/// Changes with the column's type, and with the indexes that it is in.
+[[nodiscard]] inline std::size_t type_hash(const MYSQL_FIELD& field) noexcept {
+  constexpr unsigned flags = UNSIGNED_FLAG | BINARY_FLAG | ENUM_FLAG | ON_UPDATE_NOW_FLAG |
+                             PRI_KEY_FLAG | UNIQUE_KEY_FLAG | PART_KEY_FLAG;
+  std::size_t hash = field.length;
+  for (const unsigned part :
+       {static_cast<unsigned>(field.type), field.decimals, field.flags & flags})
+    hash = hash * 1'000'003 + part;
+  return hash;
+}
+
 /// Receives one row at a time.
 class RowBuffer {
  public:

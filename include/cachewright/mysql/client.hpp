@@ -23,12 +23,12 @@ inline Database& database_of(const MySql& client) noexcept;
 struct MySqlOptions {
   /// URLs of replicas. A read goes to one only once it has caught up with the primary, by GTID.
   std::vector<std::string> replicas{};
-  /// The most connections to each server.
+  /// The most connections to each server, for statements. One more watches for a switchover.
   std::size_t connections = 32;
   /// For each of: connecting, waiting for a free connection, and a silent server. The client
   /// libraries round it up to whole seconds.
   Duration timeout = std::chrono::seconds{5};
-  /// Hears of a replica that failed, after which the primary answered.
+  /// Hears of a switchover, of a replica that failed, and of triggers that it cannot read.
   EventHook on_event{};
 };
 
@@ -38,7 +38,8 @@ struct Executed {
 };
 
 /// A pool of connections to MySQL 8.0.19 or later, or MariaDB. Thread-safe; copies share the pool.
-/// Sessions use utf8mb4, UTC and strict mode.
+/// Sessions use utf8mb4, UTC and strict mode. When the URL comes to lead to another primary, it
+/// follows, and clears the caches that may hold the old one's rows.
 class MySql {
  public:
   /// Connects to `mysql://user[:password]@host[:port]/database[?socket=path]`. `mysqls://` demands
@@ -56,11 +57,12 @@ class MySql {
   /// column name), a tuple, or a single value.
   ///
   /// Throws `InvalidArgument` if the statement or `Row` is wrong, and `Unavailable` in an outage.
+  /// To a cache's loader, a primary that has become read-only is an outage.
   template <class Row, class... Arguments>
   [[nodiscard]] std::vector<Row> query(const std::string& sql,
                                        const Arguments&... arguments) const {
     return detail::mysql::take_rows<Row>(
-        database_->read(sql, detail::mysql::Cells{detail::mysql::to_cell(arguments)...}, true));
+        database_->query(sql, detail::mysql::Cells{detail::mysql::to_cell(arguments)...}));
   }
 
   /// Runs a statement on the primary, at most once. Throws `WriteError`, which says whether it may
@@ -68,7 +70,7 @@ class MySql {
   template <class... Arguments>
   Executed execute(const std::string& sql, const Arguments&... arguments) const {
     const auto result =
-        database_->write(sql, detail::mysql::Cells{detail::mysql::to_cell(arguments)...});
+        database_->execute(sql, detail::mysql::Cells{detail::mysql::to_cell(arguments)...});
     return {result.affected_rows, result.last_insert_id};
   }
 

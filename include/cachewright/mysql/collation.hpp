@@ -32,7 +32,7 @@ class Collation {
     if (is_padded_) text.erase(text.find_last_not_of(' ') + 1);
     const bool is_plain = !ascii_.empty() && std::ranges::all_of(text, is_printable);
     std::string weight = is_plain ? weigh_here(text) : recall_or_ask(text);
-    // Other characters, such as a no-break space, may weigh the same as a space.
+    // A character's weight may end as a space's does.
     while (is_padded_ && !space_.empty() && weight.ends_with(space_))
       weight.resize(weight.size() - space_.size());
     return weight;
@@ -53,6 +53,7 @@ class Collation {
   }
 
   [[nodiscard]] std::string weight_sql() const { return "WEIGHT_STRING(" + in_column("?") + ')'; }
+  [[nodiscard]] std::string equality_sql() const { return in_column("?") + " = " + in_column("?"); }
 
   void learn_ascii() {
     std::string sql;
@@ -77,25 +78,56 @@ class Collation {
     return weight;
   }
 
+  std::string ask_weight(const std::string& text) {
+    using Text = std::optional<std::string>;
+    const auto [weight, echo, is_last_blank] =
+        ask<std::tuple<Text, Text, std::optional<bool>>>(
+            database_,
+            "SELECT " + weight_sql() + ", CONVERT(" + in_column("?") + " USING utf8mb4), " +
+                equality_sql(),
+            {text, text, text, text.substr(0, character_start(text, text.size() - 1))})
+            .at(0);
+    if (!weight || echo != text) {
+      throw InvalidArgument{"the key is not text that column " + quoted_name(column_.name) + " (" +
+                            column_.charset + ") can hold"};
+    }
+    if (!is_padded_ || text.empty() || !is_last_blank.value_or(false)) return *weight;
+    return ask<std::string>(database_, "SELECT " + weight_sql(), {shortest_equal(text)}).at(0);
+  }
+
+  /// Without the characters at its end that count as padding, such as a no-break space may. They
+  /// cannot be cut from the weight, which may have several levels.
+  std::string shortest_equal(const std::string& text) {
+    std::size_t too_short = 0;  // No shorter start of the text equals it.
+    std::size_t enough = text.size();
+    while (too_short < enough) {
+      const std::size_t middle = too_short + (enough - too_short) / 2;
+      const std::size_t size = character_start(text, middle);
+      if (ask<bool>(database_, "SELECT " + equality_sql(), {text, text.substr(0, size)}).at(0)) {
+        enough = size;
+      } else {
+        too_short = middle + 1;
+      }
+    }
+    return text.substr(0, enough);
+  }
+
+  /// Where the character begins that the byte `at` of UTF-8 text belongs to.
+  static std::size_t character_start(std::string_view text, std::size_t at) noexcept {
+    while (at > 0 && at < text.size() && (text[at] & 0xc0) == 0x80) --at;
+    return at;
+  }
+
   std::string recall_or_ask(const std::string& text) {
     {
       const std::lock_guard lock{mutex_};
       if (const auto found = remembered_.find(text); found != remembered_.end())
         return found->second;
     }
-    using Answer = std::pair<std::optional<std::string>, std::optional<std::string>>;
-    auto [weight, echo] =
-        ask<Answer>(database_,
-                    "SELECT " + weight_sql() + ", CONVERT(" + in_column("?") + " USING utf8mb4)",
-                    {text, text})
-            .at(0);
-    if (!weight || echo != text) {
-      throw InvalidArgument{"the key is not text that column " + quoted_name(column_.name) + " (" +
-                            column_.charset + ") can hold"};
-    }
+    std::string weight = ask_weight(text);
     const std::lock_guard lock{mutex_};
     if (remembered_.size() >= max_remembered) remembered_.clear();
-    return remembered_[text] = *weight;
+    return remembered_[text] = std::move(weight);
   }
 
   Database& database_;

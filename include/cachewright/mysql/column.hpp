@@ -2,16 +2,10 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
+
+#include "cachewright/mysql/sql_text.hpp"
 
 namespace cachewright::detail::mysql {
-
-/// The backticked form of a name, which keeps it a name whatever it holds.
-[[nodiscard]] inline std::string quoted_name(std::string_view name) {
-  std::string out = "`";
-  for (const char each : name) out.append(each == '`' ? 2 : 1, each);
-  return out + '`';
-}
 
 /// What `information_schema` says about a column.
 struct Column {
@@ -22,6 +16,7 @@ struct Column {
     text,
     binary,
     enumeration,
+    uuid,
     date,
     date_time,
     time,
@@ -41,10 +36,13 @@ struct Column {
   bool is_generated = false;
   bool is_unsigned = false;
   std::size_t ordinal = 0;  // From 0.
+  bool has_default = false;
+  bool is_counter = false;       // An INSERT takes it from AUTO_INCREMENT or a sequence.
+  bool is_auto_updated = false;  // ON UPDATE CURRENT_TIMESTAMP.
 
   [[nodiscard]] bool can_be_key() const noexcept {
     return family == Family::integer || family == Family::text || family == Family::binary ||
-           family == Family::enumeration;
+           family == Family::enumeration || family == Family::uuid;
   }
 };
 

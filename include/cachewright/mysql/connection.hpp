@@ -15,6 +15,7 @@
 #include "cachewright/mysql/address.hpp"
 #include "cachewright/mysql/binding.hpp"
 #include "cachewright/mysql/failure.hpp"
+#include "cachewright/mysql/server_info.hpp"
 
 namespace cachewright::detail::mysql {
 
@@ -34,7 +35,9 @@ class Connection {
     /// Kept, because libmysqlclient writes to the last result's buffers at the next execution.
     std::optional<RowBuffer> buffer;
     Owned<MYSQL_STMT> handle;
+    bool is_outdated = false;  // Perhaps by a change to its tables.
   };
+
   /// `read_seconds` replaces the timeout for a silent server.
   Connection(const Address& address, Duration timeout, unsigned read_seconds = 0)
       : name_{address.name()},
@@ -51,13 +54,14 @@ class Connection {
     command("SET NAMES utf8mb4, autocommit = 1, time_zone = '+00:00', innodb_lock_wait_timeout = " +
             lock_wait + ", lock_wait_timeout = " + lock_wait +
             ", sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')");
-    const Result limit = run(prepare("SELECT CAST(@@max_allowed_packet AS UNSIGNED)"), {});
-    max_packet_ = std::get<std::uint64_t>(limit.rows.at(0).at(0));
+    info_ = ServerInfo::from(command(ServerInfo::sql()).rows.at(0));
   }
 
-  [[nodiscard]] bool is_mariadb() const noexcept {
-    return std::string_view{mysql_get_server_info(handle_.get())}.find("MariaDB") !=
-           std::string_view::npos;
+  /// As of when the connection was made.
+  [[nodiscard]] const ServerInfo& info() const noexcept { return info_; }
+
+  [[nodiscard]] ServerRole ask_role() {
+    return ServerRole::from(command(std::string{ServerRole::sql}).rows.at(0));
   }
 
   [[nodiscard]] int socket() const noexcept {
@@ -76,7 +80,7 @@ class Connection {
   }
 
   /// An open transaction would give the next borrower an old snapshot. An error does not say
-  /// whether it left one, as a procedure may. Old sessions end, so that a failover reaches them.
+  /// whether it left one, as a procedure may. Old sessions end, so that new settings reach them.
   [[nodiscard]] bool is_usable() noexcept {
     if (!is_broken_ && !is_status_known_) is_broken_ = mysql_query(handle_.get(), "DO 0") != 0;
     is_status_known_ = true;
@@ -93,23 +97,27 @@ class Connection {
     return is_broken_;
   }
 
-  /// Runs a statement that has no parameters, and discards any rows.
+  /// Runs a statement that has no parameters, without preparing it. Its rows come as text.
   Result command(const std::string& sql) {
     const Deadline deadline = deadline_in(timeout_);
     if (mysql_real_query(handle_.get(), sql.data(), sql.size()) != 0) fail(deadline);
-    const Result result{{}, {}, mysql_affected_rows(handle_.get()), mysql_insert_id(handle_.get())};
+    Result result{{}, {}, mysql_affected_rows(handle_.get()), mysql_insert_id(handle_.get())};
     int more = 0;
     do {
-      mysql_free_result(mysql_store_result(handle_.get()));
+      const Owned<MYSQL_RES> rows{mysql_store_result(handle_.get())};
       if (mysql_errno(handle_.get()) != 0) fail(deadline);  // The next call would clear it.
+      if (rows) take_text(*rows, result);
     } while ((more = mysql_next_result(handle_.get())) == 0);
     if (more > 0) fail(deadline);
     return result;
   }
 
   /// The result is valid until the next call of `prepare`.
-  [[nodiscard]] Statement& prepare(const std::string& sql) {
-    if (const auto found = statements_.find(sql); found != statements_.end()) return found->second;
+  [[nodiscard]] Statement& prepare(const std::string& sql, bool may_reuse = true) {
+    if (const auto found = statements_.find(sql); found != statements_.end()) {
+      if (may_reuse && !found->second.is_outdated) return found->second;
+      statements_.erase(found);
+    }
     if (statements_.size() >= max_statements) statements_.erase(statements_.begin());
     Owned<MYSQL_STMT> statement{mysql_stmt_init(handle_.get())};
     if (!statement) throw std::bad_alloc{};
@@ -127,14 +135,16 @@ class Connection {
                                                   std::to_string(cells.size()) + " values"};
     }
     Parameters parameters{cells};
-    if (packet_size(cells) > max_packet_) {  // The server would just hang up.
+    if (packet_size(cells) > info_.max_packet) {  // The server would just hang up.
       throw Failure{Failure::Kind::bad_row, name_ +
                                                 ": the data is larger than max_allowed_packet, " +
-                                                std::to_string(max_packet_) + " bytes"};
+                                                std::to_string(info_.max_packet) + " bytes"};
     }
     const Deadline deadline = deadline_in(timeout_);
     if ((!cells.empty() && mysql_stmt_bind_param(statement, parameters.binds())) ||
         mysql_stmt_execute(statement) != 0) {
+      // Other errors, such as a duplicate, come too often to prepare again for each.
+      prepared.is_outdated = !std::string_view{mysql_stmt_sqlstate(statement)}.starts_with("23");
       fail(statement, deadline);
     }
     Result result{{}, {}, mysql_stmt_affected_rows(statement), mysql_stmt_insert_id(statement)};
@@ -194,6 +204,16 @@ class Connection {
     fcntl(socket(), F_SETFD, FD_CLOEXEC);
   }
 
+  static void take_text(MYSQL_RES& rows, Result& result) {
+    while (char** const values = mysql_fetch_row(&rows)) {
+      const unsigned long* sizes = mysql_fetch_lengths(&rows);
+      Cells& row = result.rows.emplace_back(mysql_num_fields(&rows));
+      for (std::size_t at = 0; at < row.size(); ++at) {
+        if (values[at] != nullptr) row[at] = std::string{values[at], sizes[at]};
+      }
+    }
+  }
+
   void fetch(Statement& prepared, Result& result, Deadline deadline) {
     MYSQL_STMT* statement = prepared.handle.get();
     const bool was_broken = std::exchange(is_broken_, true);  // Until every row has been read.
@@ -201,8 +221,12 @@ class Connection {
     if (!metadata) fail(statement, deadline);
     const std::span<const MYSQL_FIELD> fields{mysql_fetch_fields(metadata.get()),
                                               mysql_num_fields(metadata.get())};
-    for (const MYSQL_FIELD& field : fields)
-      result.columns.emplace_back(field.name, field.name_length);
+    // After an ALTER the statement gets the new types, but only the session has the new names.
+    for (std::size_t at = 0; at < fields.size(); ++at) {
+      if (result.columns.emplace_back(handle_->fields[at].name) != fields[at].name)
+        prepared.is_outdated = true;
+      result.types.push_back(type_hash(fields[at]));
+    }
     RowBuffer& buffer = prepared.buffer.emplace(fields);
     if (mysql_stmt_bind_result(statement, buffer.binds())) fail(statement, deadline);
     for (int status = 0; (status = mysql_stmt_fetch(statement)) != MYSQL_NO_DATA;) {
@@ -225,7 +249,10 @@ class Connection {
   /// The libraries report a timeout as a lost connection.
   [[noreturn]] void fail(unsigned code, const char* state, const char* message, Deadline deadline) {
     const Failure failure{Failure::kind_of(code, state),
-                          name_ + ": " + message + " (error " + std::to_string(code) + ')'};
+                          name_ + ": " + message +
+                              (code == duplicate_entry ? ", a unique index" : "") + " (error " +
+                              std::to_string(code) + ')',
+                          code, state};
     // Closing frees the prepared statements, of which the server has too many (1461).
     is_broken_ = is_broken_ || failure.is_lost() || code == 1461;
     is_status_known_ = false;
@@ -239,7 +266,7 @@ class Connection {
   std::chrono::seconds timeout_;
   Owned<MYSQL> handle_;
   std::unordered_map<std::string, Statement> statements_;
-  std::uint64_t max_packet_ = ~std::uint64_t{0};
+  ServerInfo info_;
   bool is_broken_ = false;
   bool is_status_known_ = true;
   Deadline retire_at_ = deadline_in(std::chrono::minutes{5});

@@ -35,7 +35,7 @@ template <class T>
   const Family family = column.family;
   if constexpr (HasCodec<T> || ByteString<T>) {
     return family == Family::text || family == Family::binary || family == Family::enumeration ||
-           family == Family::other_text || family == Family::decimal;
+           family == Family::uuid || family == Family::other_text || family == Family::decimal;
   } else if constexpr (is_a<T, std::optional>) {
     return fits<typename T::value_type>(column);
   } else if constexpr (std::integral<T>) {
@@ -185,7 +185,7 @@ template <class T>
   } else if constexpr (ByteString<T>) {
     if (text != nullptr) return from_bytes<T>(*text);
   } else if constexpr (is_a<T, std::optional>) {
-    if (std::holds_alternative<std::monostate>(cell)) return std::optional<T>{std::in_place};
+    if (is_null(cell)) return std::optional<T>{std::in_place};
     if (T inner = from_cell<typename T::value_type>(std::move(cell)))
       return std::optional<T>{std::in_place, std::move(inner)};
   } else if constexpr (std::is_arithmetic_v<T>) {
@@ -214,12 +214,12 @@ template <class T>
 /// Throws `InvalidArgument`, naming the column, if the cell does not fit.
 template <class T>
 [[nodiscard]] T take_cell(Cell& cell, std::string_view column) {
-  const bool is_null = std::holds_alternative<std::monostate>(cell);
+  const bool was_null = is_null(cell);
   std::optional<T> value = from_cell<T>(std::move(cell));
   if (value) return std::move(*value);
   throw InvalidArgument{"column " + quoted_name(column) +
-                        (is_null ? " is NULL, but its field is not a std::optional"
-                                 : " holds a value that does not fit its field")};
+                        (was_null ? " is NULL, but its field is not a std::optional"
+                                  : " holds a value that does not fit its field")};
 }
 
 /// One row of the user's own query: a struct by column name, a tuple by position, or one value.

@@ -7,6 +7,9 @@
 #include <vector>
 
 #include "cachewright/core/scoped.hpp"
+#include "cachewright/guard/active_load.hpp"
+#include "cachewright/mysql/cached_tables.hpp"
+#include "cachewright/mysql/primary.hpp"
 #include "cachewright/mysql/replicas.hpp"
 
 namespace cachewright::detail::mysql {
@@ -14,100 +17,140 @@ namespace cachewright::detail::mysql {
 /// Decides where a statement runs, and what its failure means for the caller.
 class CACHEWRIGHT_PROCESS_WIDE Database {
  public:
+  /// For a table's statement or transaction that meets passing failures.
+  static constexpr int most_attempts = 4;
+
   Database(const Address& address, const std::vector<std::string>& replicas,
            std::size_t connections, Duration timeout, const EventHook& on_event) try
       : address_{address},
         timeout_{timeout},
-        primary_{address, connections, timeout},
-        is_mariadb_{primary_.borrow()->is_mariadb()},
-        version_{mysql_get_server_version(primary_.borrow()->handle())},
-        replicas_{replicas, connections, timeout, on_event} {
+        on_event_{on_event},
+        replicas_{replicas, connections, timeout, on_event},
+        primary_{address, connections, timeout, on_event,
+                 [this] { cached_tables.clear_all(on_event_); }} {
   } catch (const Failure& failure) {
     failure.throw_for_read();
   }
 
   [[nodiscard]] const Address& address() const noexcept { return address_; }
   [[nodiscard]] Duration timeout() const noexcept { return timeout_; }
-  [[nodiscard]] bool is_mariadb() const noexcept { return is_mariadb_; }
-  /// 80402 for 8.4.2.
-  [[nodiscard]] unsigned long version() const noexcept { return version_; }
+  [[nodiscard]] bool is_mariadb() const noexcept { return primary_.is_mariadb(); }
+  /// 80402 for MySQL 8.4.2.
+  [[nodiscard]] unsigned long version() const noexcept { return primary_.version(); }
+  [[nodiscard]] Primary& primary() noexcept { return primary_; }
+  [[nodiscard]] const EventHook& on_event() const noexcept { return on_event_; }
   [[nodiscard]] bool is_in_transaction() const noexcept { return own_transaction() != nullptr; }
 
-  /// Sees every commit that came before the call. May run twice.
-  Result read(const std::string& sql, std::span<const Cell> parameters,
-              bool may_use_replica = false) try {
+  /// This thread's reads see all that was committed before this time.
+  [[nodiscard]] Deadline snapshot_time() const noexcept {
+    const Transaction* transaction = own_transaction();
+    return transaction != nullptr ? transaction->began : std::chrono::steady_clock::now();
+  }
+
+  /// Asks the primary about itself or its schema. Every kind of read sees each commit that came
+  /// before the call, and may run twice.
+  Result read(const std::string& sql, std::span<const Cell> parameters) {
+    return read_on_primary([&](Connection& connection) {
+      return connection.run(connection.prepare(sql), parameters);
+    });
+  }
+
+  /// The same without preparing, and with the rows as text.
+  Result show(const std::string& sql) {
+    return read_on_primary([&](Connection& connection) { return connection.command(sql); });
+  }
+
+  /// Reads a table, and never a demoted server's. Each row must end with `read_only_sql`.
+  Result read_rows(const std::string& sql, std::span<const Cell> parameters, bool may_use_replica) {
+    primary_.start_polling();
     const auto run = [&](Connection& connection) {
       return connection.run(connection.prepare(sql), parameters);
     };
-    if (Transaction* transaction = own_transaction()) return transaction->run(run);
-    if (auto result = may_use_replica ? replicas_.read(primary_, sql, parameters) : std::nullopt) {
+    if (auto result = may_use_replica ? read_on_replica(run) : std::nullopt)
       return std::move(*result);
-    }
-    return primary_.read(run);
-  } catch (const Failure& failure) {
-    failure.throw_for_read();
+    return read_on_primary([&](Connection& connection) {
+      Result result = run(connection);
+      primary_.require_current(connection,
+                               !result.rows.empty() && is_on(result.rows.front().back()));
+      return result;
+    });
   }
 
-  /// Runs at most once. Throws `WriteError`.
-  Result write(const std::string& sql, std::span<const Cell> parameters) {
-    std::optional<unsigned long> sent_on;
+  /// The user's own statement. A server that is known to be demoted answers all but a loader.
+  Result query(const std::string& sql, std::span<const Cell> parameters) {
+    primary_.note_users_query();
     const auto run = [&](Connection& connection) {
-      auto* statement = parameters.empty() ? nullptr : &connection.prepare(sql);
-      sent_on = connection.session_id();
-      return statement != nullptr ? connection.run(*statement, parameters)
-                                  : connection.command(sql);
+      const bool may_reuse = is_reusable(connection, sql, parameters, !is_in_transaction());
+      return connection.run(connection.prepare(sql, may_reuse), parameters);
     };
-    Transaction* transaction = own_transaction();
-    try {
-      if (transaction != nullptr) return transaction->run(run);
-      const Server::Loan connection = primary_.borrow();
-      Result result = run(*connection);
-      require(!connection->is_in_transaction(), "use MySql::transaction to begin a transaction");
-      return result;
-    } catch (const Failure& failure) {
-      primary_.learn_from(failure);
-      const bool could_commit = sent_on && transaction == nullptr;
-      if (could_commit && failure.kind == Failure::Kind::timed_out) primary_.try_to_kill(*sent_on);
-      failure.throw_for_write(could_commit);
-    }
+    if (auto result = read_on_replica(run)) return std::move(*result);
+    return read_on_primary([&](Connection& connection) {
+      if (ActiveLoad::any()) primary_.require_current(connection, false);
+      return run(connection);
+    });
+  }
+
+  /// The user's own statement. Runs at most once. Throws `WriteError`.
+  Result execute(const std::string& sql, std::span<const Cell> parameters) {
+    return write(sql, parameters, true, 1);
+  }
+
+  /// A table's statement. It is sent again only after a passing failure, which undoes all of it.
+  Result write(const std::string& sql, std::span<const Cell> parameters) {
+    return write(sql, parameters, false, is_in_transaction() ? 1 : most_attempts);
   }
 
   /// Runs `work` in a transaction on one connection, which this thread's statements use meanwhile.
-  /// A nested call joins the outer one.
-  void atomically(const std::function<void()>& work) {
+  /// A nested call joins the outer one. Otherwise, after a passing failure it starts over, up to
+  /// `attempts` in all.
+  void atomically(const std::function<void()>& work, int attempts = 1) {
     if (is_in_transaction()) return work();
-    bool is_committing = false;
-    try {
-      Transaction transaction{this, primary_.borrow(), innermost_};
-      const Scoped pinned{innermost_, &transaction};
-      transaction.connection->command("START TRANSACTION");
+    for (bool is_committing = false;;) {
       try {
-        work();
-      } catch (...) {
-        transaction.roll_back();
-        throw;
+        Transaction transaction{this, server().borrow(), innermost_};
+        const Scoped pinned{innermost_, &transaction};
+        transaction.connection->command("START TRANSACTION");
+        try {
+          work();
+        } catch (...) {
+          transaction.roll_back();
+          if (--attempts > 0 && transaction.doom && transaction.doom->is_passing()) continue;
+          throw;
+        }
+        transaction.run([&](Connection& connection) {
+          is_committing = true;
+          return connection.command("COMMIT");
+        });
+        return;
+      } catch (const Failure& failure) {
+        server().learn_from(failure);
+        failure.throw_for_write(is_committing);
       }
-      transaction.run([&](Connection& connection) {
-        is_committing = true;
-        return connection.command("COMMIT");
-      });
-    } catch (const Failure& failure) {
-      primary_.learn_from(failure);
-      failure.throw_for_write(is_committing);
     }
   }
+
+  void warn_once(const std::string& text) {
+    if (const std::lock_guard lock{warnings_mutex_}; !warnings_.insert(text).second) return;
+    report(on_event_, {Event::Kind::warning, text});
+  }
+
+  CachedTables cached_tables;
 
  private:
   struct Transaction {
     /// A deadlock rolls the transaction back, and later statements would each commit by themselves.
     template <class Statement>
     Result run(Statement statement) {
-      if (doom) throw Failure{Failure::Kind::busy, "the transaction has already failed: " + *doom};
+      if (doom) {
+        throw Failure{Failure::Kind::busy,
+                      std::string{"the transaction has already failed: "} + doom->what(),
+                      doom->number(), doom->sqlstate()};
+      }
       try {
         return statement(*connection);
       } catch (const Failure& failure) {
         if (failure.kind != Failure::Kind::bad_row && failure.kind != Failure::Kind::bad_setup)
-          doom = failure.what();
+          doom = failure;
         throw;
       }
     }
@@ -122,8 +165,69 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
     const Database* database;
     Server::Loan connection;
     Transaction* outer;
-    std::optional<std::string> doom{};
+    Deadline began = std::chrono::steady_clock::now();
+    std::optional<Failure> doom{};
   };
+
+  /// Whether an ALTER cannot have spoilt a statement that was prepared before it. MySQL goes on
+  /// converting text to the type that its column had then. And a `*` that stands for another number
+  /// of columns breaks the connection, which only a statement that `is_repeatable` can bear.
+  static bool is_reusable(const Connection& connection, const std::string& sql,
+                          std::span<const Cell> parameters, bool is_repeatable) {
+    const auto is_text = [](const Cell& cell) {
+      return std::holds_alternative<std::string>(cell) || std::holds_alternative<Blob>(cell);
+    };
+    return (connection.info().is_mariadb || std::ranges::none_of(parameters, is_text)) &&
+           (is_repeatable || sql.find('*') == std::string::npos);
+  }
+
+  [[nodiscard]] Server& server() noexcept { return primary_.server; }
+
+  Result write(const std::string& sql, std::span<const Cell> parameters, bool is_users,
+               int attempts) {
+    std::optional<unsigned long> sent_on;
+    const auto run = [&](Connection& connection) {
+      const bool may_reuse = !is_users || is_reusable(connection, sql, parameters, false);
+      auto* statement = parameters.empty() ? nullptr : &connection.prepare(sql, may_reuse);
+      sent_on = connection.session_id();
+      Result result =
+          statement != nullptr ? connection.run(*statement, parameters) : connection.command(sql);
+      if (result.affected_rows > 0 && result.rows.empty()) primary_.note_write(connection);
+      return result;
+    };
+    for (Transaction* transaction = own_transaction();; sent_on.reset()) {
+      try {
+        if (transaction != nullptr) return transaction->run(run);
+        const Server::Loan connection = server().borrow();
+        Result result = run(*connection);
+        require(!connection->is_in_transaction(), "use MySql::transaction to begin a transaction");
+        return result;
+      } catch (const Failure& failure) {
+        server().learn_from(failure);
+        if (--attempts > 0 && failure.is_passing()) continue;
+        const bool could_commit = sent_on && transaction == nullptr;
+        if (could_commit && failure.kind == Failure::Kind::timed_out)
+          server().try_to_kill(*sent_on);
+        failure.throw_for_write(could_commit);
+      }
+    }
+  }
+
+  template <class Run>
+  std::optional<Result> read_on_replica(Run run) try {
+    return is_in_transaction() ? std::nullopt : replicas_.read(server(), run);
+  } catch (const Failure& failure) {
+    failure.throw_for_read();
+  }
+
+  template <class Run>
+  Result read_on_primary(Run run) try {
+    Transaction* transaction = own_transaction();
+    return transaction != nullptr ? transaction->run(run) : server().read(run);
+  } catch (const Failure& failure) {
+    server().learn_from(failure);
+    failure.throw_for_read();
+  }
 
   [[nodiscard]] Transaction* own_transaction() const noexcept {
     Transaction* transaction = innermost_;
@@ -136,10 +240,11 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
 
   const Address address_;
   const Duration timeout_;
-  Server primary_;
-  const bool is_mariadb_;
-  const unsigned long version_;
+  const EventHook on_event_;
+  std::mutex warnings_mutex_;
+  std::set<std::string> warnings_;
   Replicas replicas_;
+  Primary primary_;  // Last, since its thread uses the others.
 };
 
 }  // namespace cachewright::detail::mysql

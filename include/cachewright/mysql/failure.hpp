@@ -9,6 +9,8 @@
 
 namespace cachewright::detail::mysql {
 
+inline constexpr unsigned duplicate_entry = 1062;
+
 /// What the client library reported. Becomes one of the public errors once it is known whether the
 /// statement was a read or a write.
 struct Failure : Error {
@@ -21,16 +23,19 @@ struct Failure : Error {
     busy,       // Anything else: a lock, a deadlock, a full server.
   };
 
-  Failure(Kind its_kind, const std::string& message) : Error{message}, kind{its_kind} {}
+  Failure(Kind its_kind, const std::string& message, unsigned number = 0,
+          std::string_view sqlstate = {})
+      : Error{message, number, sqlstate}, kind{its_kind} {}
 
   [[nodiscard]] static Kind kind_of(unsigned code, std::string_view state) noexcept {
     // Shutdown, aborted or unreadable packets, a failed commit, interruption, KILL and the idle
     // timeout.
     constexpr std::array lost{1053U, 1152U, 1158U, 1159U, 1160U, 1161U, 1180U, 1317U, 1927U, 4031U};
     // Data errors outside the SQLSTATE classes for them: an oversized row, truncation, invalid text
-    // or values, no partition, functional indexes, and CHECK.
-    constexpr std::array bad_row{1118U, 1265U, 1267U, 1270U, 1271U, 1300U, 1366U, 1411U, 1525U,
-                                 1526U, 1977U, 3751U, 3819U, 3905U, 3906U, 3854U, 3988U};
+    // or values, a column without a default, no partition, SIGNAL, functional indexes, and CHECK.
+    constexpr std::array bad_row{1118U, 1265U, 1267U, 1270U, 1271U, 1300U, 1364U,
+                                 1366U, 1411U, 1525U, 1526U, 1644U, 1977U, 3751U,
+                                 3819U, 3905U, 3906U, 3854U, 3988U};
     // The limits on a user's connections and statements, which are in the class for syntax.
     constexpr std::array busy{1203U, 1226U, 1461U};
     const auto is_in = [&](const auto& codes) {
@@ -51,16 +56,24 @@ struct Failure : Error {
     return kind == Kind::lost || kind == Kind::timed_out;
   }
 
+  /// Whether what failed so has been undone, and is likely to succeed if it is run again: it met a
+  /// demoted server, a deadlock, or a row that is newer than its snapshot.
+  [[nodiscard]] bool is_passing() const noexcept {
+    return kind == Kind::read_only || number() == 1213 || number() == 1020;
+  }
+
   [[noreturn]] void throw_for_read() const {
     if (kind == Kind::timed_out) throw Timeout{what()};
-    if (kind == Kind::bad_row || kind == Kind::bad_setup) throw InvalidArgument{what()};
-    throw Unavailable{what()};
+    if (kind == Kind::bad_row || kind == Kind::bad_setup)
+      throw InvalidArgument{what(), number(), sqlstate()};
+    throw Unavailable{what(), number(), sqlstate()};
   }
 
   /// `could_commit` says whether the server was sent something that commits.
   [[noreturn]] void throw_for_write(bool could_commit) const {
-    if (kind == Kind::bad_row) throw Rejected{what()};
-    throw WriteError{could_commit && is_lost() ? Outcome::unknown : Outcome::not_applied, what()};
+    if (kind == Kind::bad_row) throw Rejected{what(), number(), sqlstate()};
+    throw WriteError{could_commit && is_lost() ? Outcome::unknown : Outcome::not_applied, what(),
+                     number(), sqlstate()};
   }
 
   Kind kind;

@@ -7,14 +7,6 @@
 
 namespace cachewright::detail::mysql {
 
-/// A key's part, as it stands in the key's text.
-[[nodiscard]] inline std::string exact_text(const Cell& cell) {
-  if (const auto* text = std::get_if<std::string>(&cell)) return *text;
-  if (const auto* blob = std::get_if<Blob>(&cell)) return blob->bytes;
-  if (const auto* number = std::get_if<std::int64_t>(&cell)) return std::to_string(*number);
-  return std::to_string(std::get<std::uint64_t>(cell));
-}
-
 /// Tells which keys a table calls equal.
 class KeyIdentity {
  public:
@@ -23,37 +15,46 @@ class KeyIdentity {
   KeyIdentity(Database& database, const std::vector<Column>& key) {
     for (const Column& column : key) {
       const bool is_text = column.family == Family::text || column.family == Family::enumeration;
-      collations_.push_back(is_text ? std::make_shared<Collation>(database, column) : nullptr);
+      parts_.push_back({is_text ? std::make_shared<Collation>(database, column) : nullptr,
+                        column.family == Family::uuid});
     }
   }
 
   /// Whether some different keys are equal.
   [[nodiscard]] bool is_loose() const noexcept {
-    return std::ranges::any_of(collations_,
-                               [](const auto& each) { return each && !each->is_exact(); });
+    return std::ranges::any_of(parts_, [](const Part& part) {
+      return part.is_uuid || (part.collation && !part.collation->is_exact());
+    });
   }
 
   /// For a part that is text.
   [[nodiscard]] bool is_padded(std::size_t part) const noexcept {
-    return collations_[part]->is_padded();
+    return parts_[part].collation->is_padded();
   }
 
   /// The same for exactly those keys that are equal.
   [[nodiscard]] std::string of(const Cells& key) const {
     std::string identity;
     for (std::size_t part = 0; part < key.size(); ++part) {
-      const auto* text = std::get_if<std::string>(&key[part]);
-      if (text != nullptr && collations_[part] && !collations_[part]->is_exact()) {
-        write_bytes(identity, collations_[part]->weight_of(*text));
-      } else {
-        write_bytes(identity, exact_text(key[part]));
+      std::string text = exact_text(key[part]);
+      if (const auto& collation = parts_[part].collation; collation && !collation->is_exact()) {
+        text = collation->weight_of(std::move(text));
+      } else if (parts_[part].is_uuid) {  // The server takes either letter case, and skips hyphens.
+        text = lowercase(text);
+        std::erase(text, '-');
       }
+      write_bytes(identity, text);
     }
     return identity;
   }
 
  private:
-  std::vector<std::shared_ptr<Collation>> collations_;  // For each part that is text.
+  struct Part {
+    std::shared_ptr<Collation> collation;  // If it is text.
+    bool is_uuid;
+  };
+
+  std::vector<Part> parts_;
 };
 
 }  // namespace cachewright::detail::mysql

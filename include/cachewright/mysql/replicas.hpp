@@ -3,7 +3,6 @@
 #include <atomic>
 #include <deque>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -30,18 +29,18 @@ class Replicas {
     }
   }
 
-  /// Nothing if the primary has to answer: no replica is up and current, or GTIDs are off.
-  [[nodiscard]] std::optional<Result> read(Server& primary, const std::string& sql,
-                                           std::span<const Cell> parameters) {
+  /// Gives `run(connection)` of a replica. Nothing if the primary has to answer: no replica is up
+  /// and current, or GTIDs are off.
+  template <class Run>
+  [[nodiscard]] std::optional<Result> read(Server& primary, Run run) {
     Replica* replica = next_rested();
     if (replica == nullptr) return std::nullopt;
-    const Cell position = primary.read(position_of);
+    const Cell position = position_of(primary);
     const auto* text = std::get_if<std::string>(&position);
     if (text == nullptr || text->empty()) return std::nullopt;
     try {
       return replica->server.read([&](Connection& connection) -> std::optional<Result> {
-        if (has_reached(connection, position))
-          return connection.run(connection.prepare(sql), parameters);
+        if (has_reached(connection, position)) return run(connection);
         replica->resting_until = after(precise_now(), Duration{20});
         return std::nullopt;
       });
@@ -68,23 +67,25 @@ class Replicas {
     std::atomic<Instant> resting_until{0};
   };
 
-  static Cell first_cell(Connection& connection, const std::string& sql,
-                         std::span<const Cell> parameters = {}) {
-    return std::move(connection.run(connection.prepare(sql), parameters).rows.at(0).at(0));
-  }
-
-  static Cell position_of(Connection& primary) {
-    return first_cell(primary,
-                      primary.is_mariadb()
-                          ? "SELECT IF(@@global.log_bin, @@global.gtid_binlog_pos, '')"
-                          : "SELECT IF(@@global.gtid_mode = 'ON', @@global.gtid_executed, '')");
+  /// A replica that has caught up with a demoted server is no better, so that gives no position.
+  static Cell position_of(Server& primary) {
+    return primary.read([](Connection& connection) {
+      const std::string sql =
+          connection.info().is_mariadb
+              ? "SELECT IF(@@global.log_bin, @@global.gtid_binlog_pos, ''), "
+              : "SELECT IF(@@global.gtid_mode = 'ON', @@global.gtid_executed, ''), ";
+      const Cells row =
+          connection.run(connection.prepare(sql + std::string{read_only_sql}), {}).rows.at(0);
+      return is_on(row.at(1)) || connection.info().role.is_read_only ? Cell{} : row.at(0);
+    });
   }
 
   static bool has_reached(Connection& replica, const Cell& position) {
-    const char* sql = replica.is_mariadb()
+    const char* sql = replica.info().is_mariadb
                           ? "SELECT CAST(MASTER_GTID_WAIT(?, 0.005) AS SIGNED)"
                           : "SELECT CAST(WAIT_FOR_EXECUTED_GTID_SET(?, 0.005) AS SIGNED)";
-    return first_cell(replica, sql, {&position, 1}) == Cell{std::int64_t{0}};
+    return replica.run(replica.prepare(sql), {&position, 1}).rows.at(0).at(0) ==
+           Cell{std::int64_t{0}};
   }
 
   Replica* next_rested() {

@@ -11,6 +11,7 @@
 
 #include "cachewright/mysql/conversion.hpp"
 #include "cachewright/mysql/database.hpp"
+#include "cachewright/mysql/sql_text.hpp"
 
 namespace cachewright::detail::mysql {
 
@@ -30,7 +31,7 @@ inline void classify(Column& column, unsigned precision) {
       {"double", {Family::real, 64}},       {"decimal", {Family::decimal, 0}},
       {"enum", {Family::enumeration, 0}},   {"date", {Family::date, 0}},
       {"datetime", {Family::date_time, 0}}, {"timestamp", {Family::date_time, 0}},
-      {"time", {Family::time, 0}}};
+      {"time", {Family::time, 0}},          {"uuid", {Family::uuid, 0}}};
   if (const auto found = known.find(column.type); found != known.end()) {
     std::tie(column.family, column.bits) = found->second;
     if (column.type == "bit") column.bits = precision;
@@ -50,25 +51,29 @@ inline void classify(Column& column, unsigned precision) {
                 {});
   using Text = std::string;
   using Row = std::tuple<Text, Text, Text, unsigned, unsigned, std::uint64_t, Text, Text, Text,
-                         Text, std::size_t>;
+                         Text, std::size_t, std::optional<Text>>;
   std::vector<Column> columns;
   for (auto& [name, type, full_type, precision, scale, length, charset, collation, nullable, extra,
-              place] :
+              place, initial] :
        ask<Row>(
            database,
            "SELECT column_name, data_type, column_type, COALESCE(numeric_precision, 0),"
            " COALESCE(numeric_scale, datetime_precision, 0), COALESCE(character_maximum_length, 0),"
            " COALESCE(character_set_name, ''), COALESCE(collation_name, ''), is_nullable,"
-           " COALESCE(extra, ''), ordinal_position"
+           " COALESCE(extra, ''), ordinal_position, column_default"
            " FROM information_schema.columns WHERE table_schema = ? AND table_name = ?",
            {schema, table})) {
     const bool is_generated = extra.find("VIRTUAL GENERATED") != Text::npos ||
                               extra.find("STORED GENERATED") != Text::npos;
     const bool is_unsigned =
         full_type.find(" unsigned") != Text::npos || type == "bit" || type == "year";
+    const Text traits = lowercase(extra);
+    const bool is_counter = traits.find("auto_increment") != Text::npos ||
+                            initial.value_or("").find("nextval(") != Text::npos;
     classify(columns.emplace_back(Column{name, lowercase(type), full_type, Family::other_text, 0,
                                          scale, length, charset, collation, nullable == "YES",
-                                         is_generated, is_unsigned, place - 1}),
+                                         is_generated, is_unsigned, place - 1, initial.has_value(),
+                                         is_counter, traits.find("on update") != Text::npos}),
              precision);
   }
   return columns;
@@ -92,51 +97,88 @@ inline void classify(Column& column, unsigned precision) {
 
 /// One column of a foreign key. It acts if a change to the parent can change the child.
 struct ForeignKey {
+  std::string name;
+  std::string child_table;
+  std::string child_column;
   std::string parent_database;
   std::string parent_table;
   std::string parent_column;
   bool acts_on_delete = false;
   bool acts_on_update = false;
+  bool may_erase = false;  // Otherwise a delete at most sets the child's column to NULL.
 };
-CACHEWRIGHT_FIELDS(ForeignKey, parent_database, parent_table, parent_column, acts_on_delete,
-                   acts_on_update)
+CACHEWRIGHT_FIELDS(ForeignKey, name, child_table, child_column, parent_database, parent_table,
+                   parent_column, acts_on_delete, acts_on_update, may_erase)
 
-/// MariaDB hides the actions from a user who may only SELECT; such a key is taken to act.
+/// The columns of a key come together. MariaDB hides the actions from a user who may only SELECT;
+/// such a key is taken to act.
 [[nodiscard]] inline std::vector<ForeignKey> foreign_keys_of(Database& database,
-                                                             const std::string& table,
+                                                             const std::set<std::string>& tables,
                                                              const std::string& schema) {
+  const std::string is_wanted = " = ? AND table_name IN (" + repeat("?", tables.size()) + ')';
+  Cells parameters;
+  for (int use = 0; use < 2; ++use) {
+    parameters.emplace_back(schema);
+    parameters.insert(parameters.end(), tables.begin(), tables.end());
+  }
   return ask<ForeignKey>(
       database,
-      "SELECT k.referenced_table_schema AS parent_database, k.referenced_table_name AS "
-      "parent_table,"
-      " k.referenced_column_name AS parent_column,"
-      " COALESCE(r.delete_rule, '') NOT IN ('RESTRICT', 'NO ACTION') AS acts_on_delete,"
-      " COALESCE(r.update_rule, '') NOT IN ('RESTRICT', 'NO ACTION') AS acts_on_update"
-      " FROM information_schema.key_column_usage k LEFT JOIN (SELECT * FROM"
-      " information_schema.referential_constraints WHERE constraint_schema = ? AND table_name = ?) "
-      "r"
-      " ON r.constraint_name = k.constraint_name"
-      " WHERE k.table_schema = ? AND k.table_name = ? AND k.referenced_table_name IS NOT NULL"
-      " ORDER BY k.constraint_name, k.ordinal_position",
-      {schema, table, schema, table});
+      "SELECT name, child_table, column_name AS child_column,"
+      " referenced_table_schema AS parent_database, referenced_table_name AS parent_table,"
+      " referenced_column_name AS parent_column,"
+      " COALESCE(delete_rule, '') NOT IN ('RESTRICT', 'NO ACTION') AS acts_on_delete,"
+      " COALESCE(update_rule, '') NOT IN ('RESTRICT', 'NO ACTION') AS acts_on_update,"
+      " COALESCE(delete_rule, 'CASCADE') = 'CASCADE' AS may_erase"
+      " FROM (SELECT k.*, constraint_name AS name, table_name AS child_table"
+      " FROM information_schema.key_column_usage k WHERE referenced_table_name IS NOT NULL AND "
+      "table_schema" +
+          is_wanted +
+          ") k LEFT JOIN (SELECT constraint_name AS name, table_name AS child_table,"
+          " delete_rule, update_rule FROM information_schema.referential_constraints WHERE "
+          "constraint_schema" +
+          is_wanted + ") r USING (name, child_table) ORDER BY child_table, name, ordinal_position",
+      parameters);
 }
 
-/// The columns, in lower case, of each unique index. One on a prefix is listed with a blank name.
-[[nodiscard]] inline std::vector<std::set<std::string>> unique_keys_of(Database& database,
-                                                                       const std::string& table) {
-  std::map<std::string, std::set<std::string>> indexes;
-  for (const auto& [index, column] : ask<std::pair<std::string, std::string>>(
+struct Index {
+  std::string name;
+  bool is_unique = false;
+  std::set<std::string> columns{};  // In lower case. A prefix or an expression has a blank name.
+};
+
+[[nodiscard]] inline std::vector<Index> indexes_of(Database& database, const std::string& table) {
+  std::vector<Index> indexes;
+  for (const auto& [name, is_unique, column] : ask<std::tuple<std::string, bool, std::string>>(
            database,
-           "SELECT index_name, IF(sub_part IS NULL, COALESCE(column_name, ''), '') FROM "
-           "information_schema.statistics"
-           " WHERE table_schema = DATABASE() AND table_name = ? AND non_unique = 0",
+           "SELECT index_name, non_unique = 0, IF(sub_part IS NULL, COALESCE(column_name, ''), '')"
+           " FROM information_schema.statistics"
+           " WHERE table_schema = DATABASE() AND table_name = ? ORDER BY index_name",
            {table})) {
-    indexes[index].insert(lowercase(column));
+    if (indexes.empty() || indexes.back().name != name) indexes.push_back({name, is_unique});
+    indexes.back().columns.insert(lowercase(column));
   }
-  std::vector<std::set<std::string>> keys;
-  keys.reserve(indexes.size());
-  for (auto& [index, columns] : indexes) keys.push_back(std::move(columns));
-  return keys;
+  return indexes;
+}
+
+/// A text that changes with the table's columns and indexes. It costs far less than reading those,
+/// unless the user has privileges only on columns.
+[[nodiscard]] inline std::string description_of(Database& database, const std::string& table) {
+  constexpr unsigned denied = 1142;
+  try {
+    std::string text =
+        exact_text(database.show("SHOW CREATE TABLE " + quoted_name(table)).rows.at(0).at(1));
+    if (const std::size_t at = text.find(" AUTO_INCREMENT=", text.rfind("\n) "));
+        at != std::string::npos)
+      text.erase(at, text.find(' ', at + 1) - at);
+    return text;
+  } catch (const InvalidArgument& error) {
+    if (error.number() != denied) throw;
+  }
+  std::string text;
+  for (const Cells& row : database.show("SHOW FULL COLUMNS FROM " + quoted_name(table)).rows) {
+    for (const Cell& cell : row) text.append(is_null(cell) ? "" : exact_text(cell)) += '\n';
+  }
+  return text;
 }
 
 }  // namespace cachewright::detail::mysql

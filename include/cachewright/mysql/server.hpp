@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -14,9 +15,16 @@ class Server {
  public:
   using Loan = Pool<Connection>::Loan;
 
-  Server(const Address& address, std::size_t connections, Duration timeout)
-      : pool_{address.name(), connections, timeout,
-              [=] { return std::make_unique<Connection>(address, timeout); }} {}
+  /// `on_connect` hears of each new connection, before anything uses it.
+  Server(const Address& address, std::size_t connections, Duration timeout,
+         const std::function<void(const ServerInfo&)>& on_connect = {})
+      : pool_{address.name(), connections, timeout, [=] {
+                auto connection = std::make_unique<Connection>(address, timeout);
+                if (on_connect) on_connect(connection->info());
+                return connection;
+              }} {}
+
+  void close_all() { pool_.close_all(); }
 
   /// A connection that was open a moment ago.
   [[nodiscard]] Loan borrow() {
@@ -29,7 +37,8 @@ class Server {
     }
   }
 
-  /// Calls `use(connection)`, and once more if the connection is lost: for reads only.
+  /// Calls `use(connection)`, and once more if the connection is lost or its server demoted: for
+  /// reads only.
   template <class Use>
   auto read(Use use) {
     for (bool is_retry = false;; is_retry = true) {
@@ -38,7 +47,9 @@ class Server {
         return use(*loan);
       } catch (const Failure& failure) {
         learn_from(failure);
-        if (is_retry || failure.kind != Failure::Kind::lost) throw;
+        if (is_retry ||
+            (failure.kind != Failure::Kind::lost && failure.kind != Failure::Kind::read_only))
+          throw;
       }
     }
   }

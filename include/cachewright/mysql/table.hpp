@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "cachewright/mysql/client.hpp"
-#include "cachewright/mysql/mapped_table.hpp"
+#include "cachewright/mysql/row_cast.hpp"
+#include "cachewright/mysql/table_writer.hpp"
 
 namespace cachewright {
 namespace detail::mysql {
@@ -25,6 +26,11 @@ Member member_of(Member Owner::*);
 /// A table as a store. The template arguments are the key's fields: one, as in
 /// `MySqlTable<&User::id>`, or several, which make the key a `std::tuple`.
 ///
+/// A write has the effect of a plain `INSERT`, `UPDATE` or `DELETE`, and invalidates the rows that
+/// it changes through foreign keys and triggers in every cache whose store is a table of the same
+/// `MySql`. After an `ALTER` the mapping is checked again, and calls throw if it no longer fits.
+/// A primary that has become read-only is `Unavailable`.
+///
 /// Thread-safe and cheap to copy. Reads throw as `MySql::query`, and writes as `MySql::execute`.
 template <auto First, auto... Rest>
 class MySqlTable {
@@ -39,80 +45,135 @@ class MySqlTable {
   /// if one is missing or does not fit, or if no unique index matches the key.
   MySqlTable(const MySql& database, const std::string& name, const TableOptions& options = {})
       : database_{database},
-        table_{std::make_shared<const detail::mysql::MappedTable>(
-            database.database_, name, fields(), std::vector{index_of(First), index_of(Rest)...},
-            options)} {}
+        table_{std::make_shared<detail::mysql::MappedTable>(
+            database.database_,
+            detail::mysql::Mapping{
+                name, fields(), {index_of(First), index_of(Rest)...}, options})} {}
 
-  [[nodiscard]] std::optional<Value> load(const Key& key) const {
-    return value_from(table_->load(cells_of(key), true));
-  }
+  [[nodiscard]] std::optional<Value> load(const Key& key) const { return read(key, true); }
 
   /// One result for each key, in order.
   [[nodiscard]] std::vector<std::optional<Value>> load_many(const std::vector<Key>& keys) const {
-    std::vector<std::optional<Value>> values;
-    values.reserve(keys.size());
-    for (auto& row : table_->load_many(cells_of(keys)))
-      values.push_back(value_from(std::move(row)));
-    return values;
+    return use([&](const Reader& table, const Cast& cast) {
+      std::vector<std::optional<Value>> values;
+      values.reserve(keys.size());
+      for (auto& row : table.load_many(cast.cells_of(keys), Reader::Purpose::load))
+        values.push_back(cast.value_from(std::move(row)));
+      return values;
+    });
   }
 
-  /// Inserts or replaces the row. Returns it as stored, with whatever the server rounded or
+  /// Updates the row, or inserts it. Returns it as stored, with whatever the server rounded or
   /// computed; nothing in a transaction, or if it could not be read back.
   std::optional<Value> save(const Key& key, const Value& value) const {
-    table_->save({row_of(key, value)});
+    use([&](const Reader& table, const Cast& cast) {
+      Writer{table}.save(cast.row_of(key, value));
+    });
     if (table_->database().is_in_transaction()) return std::nullopt;
     try {
-      return value_from(table_->load(cells_of(key), false));
+      return read(key, false);
     } catch (const Error&) {  // The write has succeeded, and must not be reported as failed.
       return std::nullopt;
     }
   }
 
-  /// Saves all of the rows or none.
+  /// Saves all of the rows, in order, or none.
   void save_many(const std::vector<std::pair<Key, Value>>& rows) const {
-    std::vector<Cells> cells;
-    cells.reserve(rows.size());
-    for (const auto& [key, value] : rows) cells.push_back(row_of(key, value));
-    table_->save(std::move(cells));
+    use([&](const Reader& table, const Cast& cast) {
+      std::vector<Cells> cells;
+      cells.reserve(rows.size());
+      for (const auto& [key, value] : rows) cells.push_back(cast.row_of(key, value));
+      Writer{table}.save_many(cells);
+    });
   }
 
-  void erase(const Key& key) const { table_->erase({cells_of(key)}); }
-  void erase_many(const std::vector<Key>& keys) const { table_->erase(cells_of(keys)); }
+  void erase(const Key& key) const { erase_many({key}); }
 
-  /// Applies `edit` atomically, and returns the row as stored; nothing if there is no row. With a
-  /// version column `edit` may run up to 16 times, after which this throws `Conflict`.
+  void erase_many(const std::vector<Key>& keys) const {
+    use([&](const Reader& table, const Cast& cast) { Writer{table}.erase(cast.cells_of(keys)); });
+  }
+
+  /// Applies `edit` atomically, and returns the row as stored; nothing if there is no row. `edit`
+  /// may run more than once: with a version column up to 16 times, and then this throws `Conflict`.
   std::optional<Value> update(const Key& key, const std::function<void(Value&)>& edit) const {
-    return value_from(table_->update(cells_of(key), [&](Cells row) {
-      Value value = take_value(row);
-      edit(value);
-      return row_of(key, value);
-    }));
+    Reader::Row stored = use([&](const Reader& table, const Cast& cast) {
+      return Writer{table}.update(cast.cells_of(key), [&](Cells row) {
+        Value value = cast.take_value(row);
+        edit(value);
+        return cast.row_of(key, value);
+      });
+    });
+    return Cast{table_->latest()->definition}.value_from(std::move(stored));
   }
 
   /// Calls `visit` with every key, in order, a page at a time, until it returns false.
   void scan_keys(const std::function<bool(const std::vector<Key>&)>& visit) const {
     constexpr std::size_t page = 4096;
-    for (Cells last;;) {
-      std::vector<Key> keys;
-      for (Cells& cells : table_->keys_after(last, page)) keys.push_back(take_key(cells));
+    for (std::vector<Key> keys;;) {
+      keys = use([&](const Reader& table, const Cast& cast) {
+        return cast.take_keys(
+            table.keys_after(keys.empty() ? Cells{} : cast.cells_of(keys.back()), page));
+      });
       if (keys.empty() || !visit(keys) || keys.size() < page) return;
-      last = cells_of(keys.back());
     }
   }
 
   /// Throws `Rejected` if `key` is not the value's own, or a field cannot go in its column.
-  void check(const Key& key, const Value& value) const { static_cast<void>(row_of(key, value)); }
+  void check(const Key& key, const Value& value) const {
+    use([&](const Reader&, const Cast& cast) { static_cast<void>(cast.row_of(key, value)); });
+  }
 
-  /// See `ReadableStoreOf`. Something only if a key column's collation calls different texts equal.
+  /// See `ReadableStoreOf`. Something only if a key column calls different texts equal.
   [[nodiscard]] std::optional<std::string> identity(const Key& key) const {
-    if (!table_->is_loose()) return std::nullopt;
-    return table_->identity(cells_of(key));
+    return use([&](const Reader& table, const Cast& cast) {
+      const auto& keys = table.definition.identity;
+      return keys.is_loose() ? std::optional{keys.of(cast.cells_of(key))} : std::nullopt;
+    });
+  }
+
+  /// For a cache whose store this is. Tells it of cascades and failovers, until the result is
+  /// destroyed, which must come before the table is.
+  template <class CacheKey>
+  [[nodiscard]] std::shared_ptr<void> listen(
+      const detail::Invalidator<CacheKey>& invalidate) const {
+    const detail::mysql::Mapping& mapping = table_->mapping();
+    detail::mysql::CachedTable cached{mapping.table, {}, {}};
+    for (const std::size_t field : mapping.keys)
+      cached.key_columns.push_back(mapping.column_name(field));
+    cached.invalidate = [table = table_.get(), invalidate](std::optional<std::vector<Cells>> rows) {
+      if constexpr (std::constructible_from<CacheKey, const Key&>) {
+        if (rows) {
+          const auto keys = Cast{table->latest()->definition}.take_keys(std::move(*rows));
+          return invalidate(std::vector<CacheKey>(keys.begin(), keys.end()));
+        }
+      }
+      invalidate(std::nullopt);
+    };
+    table_->database().primary().start_polling();
+    return table_->database().cached_tables.add(std::move(cached));
   }
 
   void transaction(const std::function<void()>& work) const { database_.transaction(work); }
 
  private:
   using Cells = detail::mysql::Cells;
+  using Reader = detail::mysql::TableReader;
+  using Writer = detail::mysql::TableWriter;
+  using Cast = detail::mysql::RowCast<Key, Value, sizeof...(Rest) != 0>;
+
+  template <class Work>
+  decltype(auto) use(Work work) const {
+    return table_->use([&](const detail::mysql::MappedTable::Version& version) {
+      return work(Reader{*table_, version}, Cast{version.definition});
+    });
+  }
+
+  [[nodiscard]] std::optional<Value> read(const Key& key, bool may_use_replica) const {
+    return use([&](const Reader& table, const Cast& cast) {
+      return cast.value_from(
+          table.load(cast.cells_of(key), Reader::Purpose::load, may_use_replica));
+    });
+  }
 
   static std::vector<detail::mysql::FieldInfo> fields() {
     std::vector<detail::mysql::FieldInfo> all;
@@ -136,70 +197,8 @@ class MySqlTable {
     return *found;
   }
 
-  template <class K, class Visit>
-  static void for_each_key_part(K& key, Visit visit) {
-    std::size_t part = 0;
-    if constexpr (sizeof...(Rest) == 0) {
-      visit(key, part);
-    } else {
-      detail::for_each_part(key, [&](auto& each) { visit(each, part++); });
-    }
-  }
-
-  [[nodiscard]] Cells cells_of(const Key& key) const {
-    Cells cells;
-    for_each_key_part(key, [&](const auto& each, std::size_t part) {
-      cells.push_back(detail::mysql::to_cell(each, &table_->key_column(part)));
-    });
-    return cells;
-  }
-
-  [[nodiscard]] std::vector<Cells> cells_of(const std::vector<Key>& keys) const {
-    std::vector<Cells> all;
-    all.reserve(keys.size());
-    for (const Key& key : keys) all.push_back(cells_of(key));
-    return all;
-  }
-
-  [[nodiscard]] Cells row_of(const Key& key, const Value& value) const {
-    Cells row;
-    row.reserve(detail::field_count<Value>);
-    detail::for_each_part(value, [&](const auto& field) {
-      row.push_back(detail::mysql::to_cell(field, &table_->column(row.size())));
-    });
-    const Cells given = cells_of(key);
-    if (const Cells own = table_->key_of(row);
-        own != given && table_->identity(own) != table_->identity(given)) {
-      throw Rejected{"the key differs from the value's key field"};
-    }
-    table_->check_key(given);
-    return row;
-  }
-
-  [[nodiscard]] Key take_key(Cells& cells) const {
-    Key key{};
-    for_each_key_part(key, [&]<class Part>(Part& each, std::size_t part) {
-      each = detail::mysql::take_cell<Part>(cells[part], table_->key_column(part).name);
-    });
-    return key;
-  }
-
-  [[nodiscard]] Value take_value(Cells& row) const {
-    Value value{};
-    std::size_t at = 0;
-    detail::for_each_part(value, [&]<class Field>(Field& field) {
-      field = detail::mysql::take_cell<Field>(row[at], table_->column(at).name);
-      ++at;
-    });
-    return value;
-  }
-
-  [[nodiscard]] std::optional<Value> value_from(std::optional<Cells> row) const {
-    return row ? std::optional{take_value(*row)} : std::nullopt;
-  }
-
   MySql database_;
-  std::shared_ptr<const detail::mysql::MappedTable> table_;
+  std::shared_ptr<detail::mysql::MappedTable> table_;
 };
 
 }  // namespace cachewright

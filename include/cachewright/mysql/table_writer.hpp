@@ -1,0 +1,176 @@
+#pragma once
+
+#include <functional>
+#include <thread>
+
+#include "cachewright/core/transaction.hpp"
+#include "cachewright/mysql/cascades.hpp"
+#include "cachewright/mysql/row_saver.hpp"
+
+namespace cachewright::detail::mysql {
+
+/// The writes of one call on a table, within `MappedTable::use`. Each also invalidates the cached
+/// rows that it changes through foreign keys and triggers. Calls throw `WriteError`.
+class TableWriter {
+ public:
+  explicit TableWriter(const TableReader& table) noexcept
+      : table_{table}, database_{table.database}, definition_{table.definition} {}
+
+  void save(const Cells& row) const {
+    const TableReader::Row stored = read(definition_.key_of(row), Purpose::before_write);
+    saving({&row, 1}, [&] { RowSaver{table_}.save_one(row, stored); });
+  }
+
+  /// All or none.
+  void save_many(const std::vector<Cells>& rows) const {
+    if (rows.empty()) return;
+    if (rows.size() == 1) return save(rows.front());
+    atomically([&] { saving(rows, [&] { RowSaver{table_}.save_many(rows); }); });
+  }
+
+  /// All or none.
+  void erase(const std::vector<Cells>& keys) const {
+    if (keys.empty()) return;
+    static_cast<void>(read(keys.front(), Purpose::before_write));
+    Cascades cascades = before_writing([&] { return Cascades{database_}; });
+    const Cascades::Change change{.erases = true};
+    const bool is_cascading = cascades.follow(definition_.name, change);
+    const auto work = [&] {
+      if (is_cascading) {
+        static_cast<void>(lock(keys));
+        invalidate(cascades, keys, change);
+      }
+      in_padded_batches(keys, [&](std::size_t count, const Cells& parameters) {
+        database_.write(definition_.sql.erase(count), parameters);
+      });
+    };
+    with_triggers(Action::erase,
+                  [&] { is_cascading || keys.size() > 1 ? atomically(work) : work(); });
+  }
+
+  /// Replaces the row by `edit(row)`, and returns it as stored; nothing if there is no row.
+  TableReader::Row update(const Cells& key, const std::function<Cells(Cells)>& edit) const {
+    constexpr int attempts = 16;
+    // In a transaction a plain read sees an old snapshot, so optimism would always lose.
+    const bool is_optimistic = definition_.version && !database_.is_in_transaction();
+    for (int attempt = 0; attempt < attempts; ++attempt) {
+      const TableReader::Row seen = is_optimistic ? read(key, Purpose::load) : std::nullopt;
+      if (is_optimistic && !seen) return std::nullopt;
+      Cells edited = seen ? edit(*seen) : Cells{};
+      TableReader::Row row;
+      bool has_lost = false;
+      atomically([&] {
+        // The whole row is compared: the version starts again when a row is erased and put back.
+        row = read(key, Purpose::lock);
+        has_lost = is_optimistic && row != seen;
+        if (!row || has_lost) return;
+        if (!is_optimistic) edited = edit(*row);
+        saving({&edited, 1}, [&] { RowSaver{table_}.update(edited, *row); });
+        row = read(key, Purpose::lock);
+      });
+      if (!has_lost) return row;
+      std::this_thread::sleep_for(
+          Time{random_word() % (std::uint64_t{500} << std::min(attempt, 7))});
+    }
+    throw Conflict{"the row of " + quoted_name(definition_.name) +
+                   " changed under each of 16 attempts to update it"};
+  }
+
+ private:
+  using Purpose = TableSql::Purpose;
+  using Work = std::function<void()>;
+
+  /// Invalidations made meanwhile are fenced at once, and end after the commit.
+  void atomically(const Work& work) const {
+    UnitOfWork::run([&](UnitOfWork&) { database_.atomically(work, Database::most_attempts); });
+  }
+
+  /// Runs `work`, which saves the rows.
+  void saving(std::span<const Cells> rows, const Work& work) const {
+    with_triggers(Action::save, [&] {
+      if (!definition_.updates_an_index) return work();
+      Cascades cascades = before_writing([&] { return Cascades{database_}; });
+      Cascades::Change change{.columns = definition_.computed};
+      for (const std::size_t field : definition_.sql.updated)
+        change.columns.insert(lowercase(definition_.columns[field].name));
+      if (!cascades.follow(definition_.name, change)) return work();
+      atomically([&] {
+        const std::vector<Cells> keys = keys_that_cascade(cascades, rows);
+        invalidate(cascades, keys, change);
+        work();
+        invalidate(cascades, keys, change);  // The children's own keys may have changed.
+      });
+    });
+  }
+
+  /// Locks the rows, and returns the keys of those whose change a foreign key passes on.
+  [[nodiscard]] std::vector<Cells> keys_that_cascade(const Cascades& cascades,
+                                                     std::span<const Cells> rows) const {
+    // Only rows that are there are locked, which leaves the gaps free.
+    const auto found =
+        before_writing([&] { return table_.load_many(definition_.keys_of(rows), Purpose::find); });
+    std::vector<const Cells*> old_rows;
+    std::vector<Cells> keys;
+    for (std::size_t at = 0; at < rows.size(); ++at) {
+      if (found[at]) keys.push_back(definition_.key_of(*old_rows.emplace_back(&rows[at])));
+    }
+    const std::vector<TableReader::Row> stored = lock(keys);
+    std::vector<Cells> cascading;
+    for (std::size_t at = 0; at < keys.size(); ++at) {
+      if (!stored[at]) continue;
+      Cascades::Change change{.columns = definition_.computed};
+      for (const std::size_t field : definition_.sql.updated) {
+        if ((*old_rows[at])[field] != (*stored[at])[field])
+          change.columns.insert(lowercase(definition_.columns[field].name));
+      }
+      if (cascades.follow(definition_.name, change)) cascading.push_back(keys[at]);
+    }
+    return cascading;
+  }
+
+  void invalidate(Cascades& cascades, const std::vector<Cells>& keys,
+                  const Cascades::Change& change) const {
+    in_padded_batches(keys, [&](std::size_t count, const Cells& parameters) {
+      const std::string condition =
+          definition_.sql.is_any_of(count, std::string{Cascades::root} + '.');
+      before_writing(
+          [&] { cascades.invalidate({definition_.name, condition, parameters}, change); });
+    });
+  }
+
+  /// Which rows a trigger writes is unknown, so their tables' caches are cleared.
+  void with_triggers(Action action, const Work& work) const {
+    std::vector<std::string> others = database_.cached_tables.names();
+    std::erase(others, definition_.name);
+    if (others.empty()) return work();
+    const auto written =
+        before_writing([&] { return written_by_triggers(database_, definition_.name, action); });
+    if (written && written->empty()) return work();
+    if (written) {
+      others.assign(written->begin(), written->end());
+    } else {
+      database_.warn_once("what the triggers of " + quoted_name(definition_.name) +
+                          " write is hidden, so each write clears the other tables' caches. Grant"
+                          " TRIGGER on it, and write no view or hidden routine from them");
+    }
+    Cascades cascades = before_writing([&] { return Cascades{database_}; });
+    UnitOfWork::run([&](UnitOfWork&) {
+      for (const std::string& table : others) cascades.clear(table);
+      work();
+    });
+  }
+
+  [[nodiscard]] TableReader::Row read(const Cells& key, Purpose purpose) const {
+    return before_writing([&] { return table_.load(key, purpose); });
+  }
+
+  [[nodiscard]] std::vector<TableReader::Row> lock(const std::vector<Cells>& keys) const {
+    return before_writing([&] { return table_.load_many(keys, Purpose::lock); });
+  }
+
+  const TableReader& table_;
+  Database& database_;
+  const TableDefinition& definition_;
+};
+
+}  // namespace cachewright::detail::mysql
