@@ -8,6 +8,7 @@
 
 #include "cachewright/cdc/change.hpp"
 #include "cachewright/codec/key_text.hpp"
+#include "cachewright/codec/text.hpp"
 #include "cachewright/mysql/column.hpp"
 
 namespace cachewright::detail::cdc {
@@ -43,6 +44,18 @@ using Form = Field::Form;
     if (bits >= 8) bytes += static_cast<char>(pending >> (bits -= 8));
   }
   return bytes;
+}
+
+/// 16 bytes as hexadecimal digits, with the usual hyphens.
+[[nodiscard]] inline std::string format_uuid(std::string_view bytes) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size(); ++at) {
+    if (at == 4 || at == 6 || at == 8 || at == 10) text += '-';
+    const auto byte = static_cast<unsigned char>(bytes[at]);
+    text += {digits[byte >> 4], digits[byte & 0xf]};
+  }
+  return text;
 }
 
 /// Debezium's `precise` form of a number. Nothing if it does not fit 64 bits.
@@ -99,6 +112,19 @@ using Form = Field::Form;
   return bytes;
 }
 
+/// As MariaDB writes a UUID. A source has that text, or the 16 bytes.
+[[nodiscard]] inline std::optional<std::string> uuid_text(const Field& field) {
+  constexpr std::size_t size = 16;
+  if (field.form != Form::stored_text && field.bytes.size() == 2 * size + 4 &&
+      field.bytes[8] == '-')
+    return lowercase(field.bytes);
+  mysql::Column as_bytes;
+  as_bytes.type = "binary";
+  as_bytes.length = size;
+  const std::optional<std::string> bytes = binary_text(field, as_bytes);
+  return bytes ? std::optional{format_uuid(*bytes)} : std::nullopt;
+}
+
 /// The label at a position from 1, in a type such as `enum('a','it''s')`.
 [[nodiscard]] inline std::optional<std::string> enum_label(std::string_view type,
                                                            std::uint64_t position) {
@@ -129,6 +155,7 @@ using Form = Field::Form;
   using Family = mysql::Column::Family;
   if (column.family == Family::integer) return integer_text(field, column);
   if (column.family == Family::binary) return binary_text(field, column);
+  if (column.family == Family::uuid) return uuid_text(field);
   if (field.form == Form::text) return std::string{field.bytes};
   if (column.family == Family::text) {
     if (field.form != Form::canal_text && field.form != Form::stored_text) return std::nullopt;

@@ -10,7 +10,8 @@
 
 namespace cachewright::detail::cdc {
 
-/// The server cannot send the binlog from the position: it was purged, reset or damaged.
+/// The server cannot send the binlog from the position: it was purged, reset, damaged, or lost
+/// in a failover.
 struct PositionLost : Unavailable {
   using Unavailable::Unavailable;
 };
@@ -21,6 +22,7 @@ class BinlogDump {
  public:
   BinlogDump(const mysql::Address& address, Duration timeout, const Position& from) try
       : name_{address.name()}, connection_{address, timeout, longest_search_seconds} {
+    if (!has_all_before(from)) throw PositionLost{name_ + ": it lacks transactions that were read"};
     std::string setup =
         "SET @master_binlog_checksum = @@global.binlog_checksum,"
         " @source_binlog_checksum = @@global.binlog_checksum, @mariadb_slave_capability = 4,"
@@ -42,6 +44,7 @@ class BinlogDump {
   BinlogDump& operator=(const BinlogDump&) = delete;
   ~BinlogDump() { close(socket_); }
 
+  [[nodiscard]] const mysql::ServerRole& role() const noexcept { return connection_.info().role; }
   [[nodiscard]] bool has_checksums() const noexcept { return has_checksums_; }
 
   /// Waits for the next event, which is valid until the next call.
@@ -63,6 +66,21 @@ class BinlogDump {
 
   /// Two replicas with one id would evict each other.
   static unsigned any_server_id() { return static_cast<unsigned>(random_word() >> 34 | 1U << 30); }
+
+  /// After a failover it may not. Servers refuse such a position only where the missing
+  /// transactions are their own (MySQL), or in a domain that they know (MariaDB).
+  bool has_all_before(const Position& from) {
+    const auto ask = [&](const std::string& sql, const mysql::Cells& parameters) {
+      return mysql::exact_text(
+          connection_.run(connection_.prepare(sql), parameters).rows.at(0).at(0));
+    };
+    if (from.kind == Position::Kind::mysql_gtid)
+      return ask("SELECT GTID_SUBSET(?, @@global.gtid_executed)", {from.gtids.text()}) == "1";
+    if (from.kind == Position::Kind::file) return true;
+    const Position own{"mariadb-gtid " + ask("SELECT @@global.gtid_binlog_pos", {})};
+    return std::ranges::all_of(from.domains,
+                               [&](const auto& each) { return own.domains.contains(each.first); });
+  }
 
 #ifdef MARIADB_PACKAGE_VERSION
   void request(const Position& from) {

@@ -59,11 +59,7 @@ class GtidSet {
     std::string out;
     for (const auto& [origin, intervals] : intervals_) {
       if (!out.empty()) out += ',';
-      for (std::size_t at = 0; at < origin.first.size(); ++at) {
-        if (at == 4 || at == 6 || at == 8 || at == 10) out += '-';
-        const auto byte = static_cast<unsigned char>(origin.first[at]);
-        out += {hex[byte >> 4], hex[byte & 0xf]};
-      }
+      out += format_uuid(origin.first);
       if (!origin.second.empty()) out.append(":").append(origin.second);
       for (const auto& [first, last] : intervals) {
         out.append(":").append(std::to_string(first)).append("-").append(std::to_string(last));
@@ -93,8 +89,6 @@ class GtidSet {
   }
 
  private:
-  static constexpr std::string_view hex = "0123456789abcdef";
-
   static std::string uuid_from(std::string_view text) {
     std::string digits{text};
     std::erase(digits, '-');

@@ -35,6 +35,7 @@ class BinlogReader {
     thread_.join();
   }
 
+  [[nodiscard]] const mysql::ServerRole& role() const noexcept { return dump_.role(); }
   [[nodiscard]] bool has_checksums() const noexcept { return dump_.has_checksums(); }
 
   /// Replaces `events` by those that have come. After the last, throws what ended the stream.

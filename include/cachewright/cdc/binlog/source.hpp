@@ -7,7 +7,8 @@
 
 namespace cachewright {
 
-/// The binlog of MySQL 8 or MariaDB, read as a replica reads it. It reconnects by itself.
+/// The binlog of MySQL 8 or MariaDB, read as a replica reads it. It reconnects by itself, and
+/// follows its URL to a new primary.
 class BinlogSource final : public detail::cdc::ChangeSource {
  public:
   /// Resumes from the file `checkpoint`. Without one, or if the server no longer has the position,
@@ -17,9 +18,11 @@ class BinlogSource final : public detail::cdc::ChangeSource {
   explicit BinlogSource(MySql database, std::filesystem::path checkpoint = {})
       : handle_{std::move(database)}, checkpoint_{std::move(checkpoint)} {
     connect();
+    database_.primary().start_polling();
   }
 
   Flow poll(detail::cdc::ChangeSink& sink, Duration wait) override {
+    if (takeovers_ != database_.primary().takeovers()) reader_.reset();
     if (!reader_) connect();
     if (!gap_.empty()) sink.on_doubt(nullptr, std::exchange(gap_, {}));
     try {
@@ -30,6 +33,7 @@ class BinlogSource final : public detail::cdc::ChangeSource {
       reader_.reset();
       throw;
     }
+    if (events_.empty() && wait > Duration{0}) leave_if_demoted();
     if (events_.empty()) return Flow::idle;
     decoder_->decode(events_, sink);
     return Flow::delivered;
@@ -43,7 +47,16 @@ class BinlogSource final : public detail::cdc::ChangeSource {
   using Position = detail::cdc::Position;
   using Settings = std::map<std::string, std::string>;
 
+  /// A demoted server goes on sending heartbeats, while the changes go to its successor.
+  void leave_if_demoted() {
+    if (!reader_ || !database_.primary().is_demoted(reader_->role())) return;
+    reader_.reset();
+    throw Unavailable{database_.address().name() +
+                      ": it has become read-only, so its binlog may lack the latest changes"};
+  }
+
   void connect() {
+    takeovers_ = database_.primary().takeovers();
     Settings settings = detail::cdc::show(
         database_,
         "VARIABLES WHERE variable_name IN ('log_bin', 'binlog_format', 'gtid_mode', 'server_id',"
@@ -113,6 +126,7 @@ class BinlogSource final : public detail::cdc::ChangeSource {
   std::optional<detail::cdc::BinlogReader> reader_;
   std::optional<detail::cdc::BinlogDecoder> decoder_;
   std::string events_;
+  std::uint64_t takeovers_ = 0;  // As of the last connection.
 };
 
 }  // namespace cachewright
