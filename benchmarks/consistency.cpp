@@ -18,6 +18,13 @@ namespace {
 constexpr std::size_t hot_keys = 8;
 constexpr std::size_t workers = 3;
 
+/// The ledger, and the conductor's orders to the workers.
+struct TrialLedger : Ledger {
+  std::atomic<std::size_t> first_hot_key;
+  std::atomic<bool> writers_stop, readers_stop;
+  std::atomic<int> writers_stopped;
+};
+
 void read_once(const Subject& subject, Ledger& ledger, const Ledger::Versions& own, std::size_t key,
                bool is_fresh) {
   const Ledger::Start start{own[key], ledger.acknowledged[key]};
@@ -25,7 +32,7 @@ void read_once(const Subject& subject, Ledger& ledger, const Ledger::Versions& o
 }
 
 /// Two readers and a writer, until told to stop; then compares its cache with the database.
-int work(const std::string& name, const Addresses& addresses, Ledger& ledger, unsigned seed) {
+int work(const std::string& name, const Addresses& addresses, TrialLedger& ledger, unsigned seed) {
   std::this_thread::sleep_for(seed % 250 * 1ms);  // Or all would have their heartbeats together.
   Subject subject;
   while (!subject.read) {
@@ -227,7 +234,7 @@ class Trial {
   Stage& stage_;
   std::string name_;
   std::mt19937 random_;
-  Shared<Ledger> ledger_;
+  Shared<TrialLedger> ledger_;
   std::array<std::optional<Process>, workers> workers_;
 };
 

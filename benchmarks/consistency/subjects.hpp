@@ -7,8 +7,8 @@
 #include <random>
 #include <string>
 
+#include "common/ledger.hpp"
 #include "common/plain_redis.hpp"
-#include "consistency/ledger.hpp"
 
 namespace bench {
 

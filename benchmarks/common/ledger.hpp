@@ -35,15 +35,19 @@ struct Ledger {
     ++writes;
   }
 
-  /// `may_lag` is for a read that another process's in-process tier may answer.
-  void judge(std::size_t key, const Start& start, std::int64_t version, bool may_lag) {
+  /// Counts a read, and returns whether it kept the promises. `may_lag` is for a read that may be
+  /// up to `bound` behind, such as one that another process's in-process tier may answer.
+  bool judge(std::size_t key, const Start& start, std::int64_t version, bool may_lag,
+             Clock::duration bound = staleness_bound) {
     ++reads;
-    if (version >= start.anywhere) return;
+    if (version >= start.anywhere) return true;
 
     const Clock::duration lag =
         start.time.time_since_epoch() - Clock::duration{time_of(key, version + 1)};
-    ++(!may_lag || version < start.own ? stale : lag > staleness_bound ? too_old : lagging);
+    const bool is_stale = !may_lag || version < start.own;
+    ++(is_stale ? stale : lag > bound ? too_old : lagging);
     raise_to(longest_lag, lag.count());
+    return !is_stale && lag <= bound;
   }
 
   std::atomic<Clock::rep>& time_of(std::size_t key, std::int64_t version) {
@@ -54,11 +58,6 @@ struct Ledger {
   std::array<std::array<std::atomic<Clock::rep>, 1 << 15>, key_count> times;
   std::atomic<std::uint64_t> reads, loads, writes, errors, stale, lagging, too_old, unequal_at_rest;
   std::atomic<Clock::rep> longest_lag;
-
-  // The conductor's orders.
-  std::atomic<std::size_t> first_hot_key;
-  std::atomic<bool> writers_stop, readers_stop;
-  std::atomic<int> writers_stopped;
 };
 
 }  // namespace bench
