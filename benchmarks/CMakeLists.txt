@@ -10,6 +10,7 @@ foreach(program IN LISTS programs)
 endforeach()
 target_link_libraries(bench_policies PRIVATE benchmark::benchmark)
 target_link_libraries(bench_cdc PRIVATE cachewright::cdc)
+target_link_libraries(bench_operations PRIVATE cachewright::cdc)
 target_link_libraries(bench_soak PRIVATE cachewright::cdc)
 target_compile_definitions(bench_charts PRIVATE DOCS_DIR="${PROJECT_SOURCE_DIR}/docs")
 
