@@ -61,7 +61,8 @@ struct Board {
   Orders orders;
   std::array<Progress, worker_count> progress;
   Counter reads, loads, writes, refusals, failed_calls;
-  Counter wrong_answers;  ///< A row that nobody wrote, or a call that ended as it should not.
+  Counter clashing_inserts;  ///< Puts of an absent row whose email another row holds.
+  Counter wrong_answers;     ///< A row that nobody wrote, or a call that ended as it should not.
   Counter wrong_rows, wrong_at_rest;
   Counter complaints;
 };

@@ -57,7 +57,7 @@ class Conductor {
     std::array<std::array<std::uint64_t, Progress::count>, worker_count> before{};
     for (std::size_t index = 0; index < worker_count; ++index)
       std::ranges::copy(board.progress.at(index).successes, before.at(index).begin());
-    std::this_thread::sleep_for(std::chrono::milliseconds{300});
+    std::this_thread::sleep_for(std::chrono::milliseconds{500});
     for (std::size_t index = 0; index < worker_count; ++index) {
       for (std::size_t way = 0; way < Progress::count; ++way) {
         await("worker " + std::to_string(index) + " has no " + Progress::names.at(way), [&] {
@@ -66,6 +66,13 @@ class Conductor {
         });
       }
     }
+  }
+
+  /// Until the writers have met this rare case a few more times.
+  void await_clashing_inserts() {
+    const std::uint64_t enough = board.clashing_inserts + 3;
+    await("no put of an absent row clashes",
+          [&] { return board.wrong_rows > 0 || board.clashing_inserts >= enough; });
   }
 
   /// Each of these three waits for the calls under way to end before it runs `action`.

@@ -31,8 +31,10 @@ class Migrations {
   void toggle_unique_index() {
     const std::string change =
         flip(has_unique_index_) ? "ADD UNIQUE INDEX by_email (email)" : "DROP INDEX by_email";
-    conductor_.perform("ALTER TABLE " + change,
-                       [&] { conductor_.while_values_are_tame([&] { alter_both(change); }); });
+    conductor_.perform("ALTER TABLE " + change, [&] {
+      conductor_.while_values_are_tame([&] { alter_both(change); });
+      conductor_.await_clashing_inserts();
+    });
   }
 
   void toggle_trigger() {

@@ -34,7 +34,10 @@ inline void read_and_judge(Worker& worker, std::mt19937& random) {
   Board& board = worker.board;
   History& history = board.history;
   const Key key = random() % key_count;
-  const ReadPath path{.is_by_query = random() % 4 == 0, .is_fresh = random() % 2 == 0};
+  // A fresh read may repair the in-process copy, so each worker has keys that never get one.
+  const bool may_be_fresh = (key + worker.setup.index) % 2 == 0;
+  const ReadPath path{.is_by_query = random() % 4 == 0,
+                      .is_fresh = may_be_fresh && random() % 4 != 0};
   const History::Start start = history.start_read(key, worker.own_versions);
   cw::Ref<Item> found;
   try {
@@ -79,8 +82,9 @@ inline void compare_caches_with_table(Worker& worker) {
       return std::string{" failed: "} + error.what();
     }
   };
+  // The fresh reads come last, for they may repair what the others would find.
   constexpr std::array<ReadPath, 4> paths{
-      {{false, true}, {false, false}, {true, true}, {true, false}}};
+      {{false, false}, {true, false}, {false, true}, {true, true}}};
   for (Key key = 0; key < key_count; ++key) {
     for (const ReadPath& path : paths) {
       while (Clock::now() < deadline && !check(path, key).empty())

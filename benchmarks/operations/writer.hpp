@@ -33,9 +33,7 @@ class Writer {
     try {
       const bool is_tame = orders_.tame_values;
       const Items before = own_rows(cached_table);
-      const auto sharer = std::ranges::find_if(before, [](const auto& entry) {
-        return entry.second.email == shared_email(entry.first);
-      });
+      const auto sharer = std::ranges::find_if(before, shares_email);
       if (is_tame && sharer != before.end()) {
         write_through_cache({Change::Kind::put, {new_row(sharer->first)}}, before, false);
         return false;
@@ -55,6 +53,17 @@ class Writer {
  private:
   enum class Result : std::uint8_t { done, refused, applied, not_applied, unknown };
 
+  static bool shares_email(const Items::value_type& entry) {
+    return entry.second.email == shared_email(entry.first);
+  }
+
+  /// An upsert goes wrong here if anywhere: it may take the other row for the one to update.
+  static bool is_clashing_insert(const Change& change, const Items& before) {
+    const Item& row = change.rows.front();
+    return change.kind == Change::Kind::put && !before.contains(row.id) &&
+           row.email == shared_email(row.id) && std::ranges::any_of(before, shares_email);
+  }
+
   Item new_row(Key key) { return Item::of(key, history_.next_version(key)); }
 
   Change next_change(bool is_probe, bool is_tame, const Items& before) {
@@ -68,6 +77,9 @@ class Writer {
       if (owner_of(key) == worker_.setup.index) keys.push_back(key);
     }
     std::ranges::shuffle(keys, random_);
+    // Few rows are absent at a time, so left to chance few puts would insert one.
+    const bool seeks_insert = change.kind == put && random_() % 2 == 0;
+    if (seeks_insert) std::ranges::partition(keys, [&](Key key) { return !before.contains(key); });
     if (!is_probe) keys.resize(change.kind == put_many ? 2 + random_() % 5 : 1);
 
     // If one row of a batch gave the email up and another took it, the outcome would depend on
@@ -79,7 +91,7 @@ class Writer {
     for (const Key key : keys) {
       Item& row = change.rows.emplace_back(new_row(key));
       if (is_tame || is_probe) continue;
-      if (may_share && random_() % (3 * keys.size()) == 0) row.email = shared_email(key);
+      if (may_share && random_() % (2 * keys.size()) == 0) row.email = shared_email(key);
       if (random_() % 2 == 0) row.note = blank_note;
     }
     if (change.kind == erase) history_.begin_erase(change.rows.front());
@@ -102,6 +114,8 @@ class Writer {
       const bool has_changed = own_rows(cached_table, " FOR UPDATE") != before;
       result = has_changed ? Result::applied : Result::not_applied;
     }
+    if (result != Result::not_applied && is_clashing_insert(change, before))
+      ++board_.clashing_inserts;
     record(change, before, result);
     if (result != Result::not_applied) write_twin(change, result != Result::refused);
     compare(change);
