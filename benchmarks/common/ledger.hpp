@@ -10,6 +10,7 @@
 namespace bench {
 
 inline constexpr std::size_t key_count = 64;
+inline constexpr std::size_t version_limit = 1 << 15;
 inline constexpr std::chrono::milliseconds staleness_bound{1000};
 
 /// What all processes know: when each version of each key was first acknowledged, and the tallies.
@@ -55,7 +56,7 @@ struct Ledger {
   }
 
   Versions acknowledged;
-  std::array<std::array<std::atomic<Clock::rep>, 1 << 15>, key_count> times;
+  std::array<std::array<std::atomic<Clock::rep>, version_limit>, key_count> times;
   std::atomic<std::uint64_t> reads, loads, writes, errors, stale, lagging, too_old, unequal_at_rest;
   std::atomic<Clock::rep> longest_lag;
 };

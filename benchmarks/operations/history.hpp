@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -69,8 +71,7 @@ class History {
     for (Key key = 0; key < key_count; ++key) {
       const Item restored = Item::of(key, next_version(key));
       if (const Item* row = find_item(survivors, key)) {
-        keys_.at(key).survivor = Survivor{static_cast<std::int32_t>(row->version),
-                                          static_cast<std::int32_t>(restored.version)};
+        keys_.at(key).restored_as.at(static_cast<std::size_t>(row->version)) = restored.version;
       } else {
         begin_erase(restored);
       }
@@ -105,24 +106,19 @@ class History {
   Ledger any_way;        ///< Of all changes to the table.
 
  private:
-  /// The row that the last failover left, and the version that it has counted as since.
-  struct alignas(8) Survivor {
-    std::int32_t stored;
-    std::int32_t counts_as;
-  };
-
   struct KeyState {
     std::atomic<std::int64_t> last_version, last_erase, earlier_erase;
     std::atomic<std::int64_t> last_retracted{-1};
-    std::atomic<Survivor> survivor;
+    /// For a version that a failover put back, the newer one that it has counted as since; else 0.
+    std::array<std::atomic<std::int64_t>, version_limit> restored_as;
   };
 
   /// An absence carries no version, so it is credited to the latest erase that has begun.
   [[nodiscard]] std::int64_t version_of(Key key, const Item* row) const {
     const KeyState& state = keys_.at(key);
     if (row == nullptr) return state.last_erase;
-    const Survivor survivor = state.survivor;
-    return row->version == survivor.stored ? survivor.counts_as : row->version;
+    return std::max(row->version,
+                    state.restored_as.at(static_cast<std::size_t>(row->version)).load());
   }
 
   std::array<KeyState, key_count> keys_;

@@ -2,6 +2,7 @@
 
 // The rows of the cached table and of its twin, and the statements that a person would write.
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -93,8 +94,9 @@ inline void insert_item(PlainSql& sql, const std::string& table, const Item& ite
 
 /// `from` is a table, and perhaps a `WHERE` clause.
 inline Items select_items(PlainSql& sql, const std::string& from) {
+  const std::string statement = "SELECT " + item_columns + " FROM " + from;
   Items items;
-  for (const PlainSql::Row& row : sql.run("SELECT " + item_columns + " FROM " + from)) {
+  for (const PlainSql::Row& row : sql.run(statement)) {
     const Key id = std::stoull(row[0]);
     items[id] = {id, std::stoll(row[1]), row[2], row[3], row[4], std::stoll(row[5])};
   }

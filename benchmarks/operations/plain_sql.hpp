@@ -16,8 +16,11 @@ struct SqlError : std::runtime_error {
 
   [[nodiscard]] bool is_duplicate() const { return code == 1062; }
 
-  /// A lock timeout, a deadlock or a read-only server: nothing was committed, so try again.
-  [[nodiscard]] bool is_temporary() const { return code == 1205 || code == 1213 || code == 1290; }
+  /// A lock timeout, a deadlock, a read-only server or a table that was just rebuilt. Nothing was
+  /// committed, so try again.
+  [[nodiscard]] bool is_temporary() const {
+    return code == 1205 || code == 1213 || code == 1290 || code == 1412;
+  }
 
   unsigned code;
 };
