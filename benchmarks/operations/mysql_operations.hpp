@@ -32,6 +32,9 @@ inline void switch_over(Conductor& conductor) {
     deployment.replica->catch_up_with(*deployment.primary);
     promote_replica(conductor);
   });
+  // Clients clear their caches when they notice, which can hide a consumer that stayed behind.
+  for (int half = 0; half < 2; ++half)
+    conductor.perform("work after a switchover, with the old primary still up", [] {});
   deployment.replica->follow(*deployment.primary);
 }
 
