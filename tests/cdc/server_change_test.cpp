@@ -59,6 +59,20 @@ TEST_F(ServerChange, ACheckpointPastTheNewPrimaryClears) {
   EXPECT_TRUE(Following(connect(), by_id, directory / "checkpoint").sees("*"));
 }
 
+TEST_F(ServerChange, ACheckpointOfFormatOneResumesOnASuccessorThatHasItAll) {
+  const TempDir directory;
+  const char* gtids = first.is_mariadb ? "SELECT CONCAT('mariadb-gtid ', @@global.gtid_binlog_pos)"
+                                       : "SELECT CONCAT('mysql-gtid ', @@global.gtid_executed)";
+  std::ofstream{directory / "checkpoint"} << "cachewright checkpoint 1\n"
+                                          << connect().query<std::string>(gtids).at(0) << '\n';
+  first.execute("INSERT INTO users VALUES (2, '', 0)");
+  switch_over();
+  name.point_at(second.port());
+  const Following following{connect(), by_id, directory / "checkpoint"};
+  ASSERT_TRUE(following.sees("2"));
+  EXPECT_EQ(following.tier->take(), Seen{"2"});
+}
+
 TEST_F(ServerChange, AFailoverClearsWhateverTheSource) {
   const auto tier = std::make_shared<Recorder>();
   cw::Cdc consumer{connect()};

@@ -58,6 +58,7 @@ class Primary {
 
   /// Polls from now on. Call it once something may be cached.
   void start_polling() {
+    home_.require_here("this MySQL client");
     std::call_once(is_polling_, [this] { poller_ = std::thread{[this] { keep_polling(); }}; });
   }
 
@@ -195,6 +196,7 @@ class Primary {
     report(on_event_, {Event::Kind::warning, address_.name() + ": " + text});
   }
 
+  const HomeProcess home_;
   const Address address_;
   const Duration poll_timeout_;
   const EventHook on_event_;

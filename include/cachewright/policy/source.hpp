@@ -106,7 +106,7 @@ class StoreSource : public Base {
   }
 
   std::shared_ptr<void> listen(const Invalidator<Key>& invalidate) override {
-    if constexpr (requires { store().listen(invalidate); }) return store().listen(invalidate);
+    if constexpr (can_listen) return store().listen(invalidate);
     return nullptr;
   }
 
@@ -116,6 +116,9 @@ class StoreSource : public Base {
  private:
   static constexpr bool has_load_many =
       requires(Unwrapped<Store> store, const std::vector<Key>& keys) { store.load_many(keys); };
+  static constexpr bool can_listen = requires(Unwrapped<Store> store, Invalidator<Key> invalidate) {
+    { store.listen(invalidate) } -> std::same_as<std::shared_ptr<void>>;
+  };
 
   Store store_;
 };
