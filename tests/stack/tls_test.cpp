@@ -18,10 +18,6 @@ class Tls : public WithRedis {
     EXPECT_EQ(store.loads, 0);
   }
 
-  static std::string with(std::string url, const std::string& from, const std::string& to) {
-    return url.replace(url.find(from), from.size(), to);
-  }
-
   /// For the name localhost alone, so that servers which are found by address need the URL's name.
   const Certificates ours;
   const Certificates others;

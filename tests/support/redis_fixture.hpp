@@ -37,6 +37,18 @@ class WithRedis : public testing::Test {
     });
   }
 
+  /// A number from INFO.
+  [[nodiscard]] static long info_of(const RedisServer& redis, const std::string& field) {
+    const std::string info = redis.command({"INFO"});
+    return std::stol(info.substr(info.find('\n' + field + ':') + field.size() + 2));
+  }
+
+  /// `url` with its first `from` replaced.
+  [[nodiscard]] static std::string with(std::string url, const std::string& from,
+                                        const std::string& to) {
+    return url.replace(url.find(from), from.size(), to);
+  }
+
   RedisServer server;
   MemoryStore store;
 };

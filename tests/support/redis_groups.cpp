@@ -38,17 +38,59 @@ std::string cluster_config() {
          "cluster-allow-replica-migration no\ncluster-announce-ip 127.0.0.1\n";
 }
 
+bool is_redis_6() {
+  static const bool is_it =
+      has(run({find_program({"redis-server", "valkey-server"}), "--version"}).output, " v=6.");
+  return is_it;
+}
+
+/// Redis 6 has its bus 10,000 ports up, which may be taken or out of range.
+std::unique_ptr<RedisServer> start_cluster_node(RedisSetup setup) {
+  if (!is_redis_6()) setup.config += "\ncluster-port " + std::to_string(free_port());
+  for (int tries = is_redis_6() ? 20 : 1;; --tries) {
+    try {
+      return std::make_unique<RedisServer>(setup);
+    } catch (const std::runtime_error&) {
+      if (tries == 1) throw;
+    }
+  }
+}
+
+void introduce(const RedisServer& server, const RedisServer& newcomer) {
+  const std::string port = std::to_string(newcomer.port());
+  const std::string nodes = newcomer.command({"CLUSTER", "NODES"});
+  const int bus = std::stoi(nodes.substr(nodes.find(':' + port + '@') + port.size() + 2));
+  server.command({"CLUSTER", "MEET", "127.0.0.1", port, std::to_string(bus)});
+}
+
+/// The `at`th of `shares` equal ranges.
+void add_slots(const RedisServer& server, std::size_t at, std::size_t shares) {
+  namespace redis = cw::detail::redis;
+  const std::size_t first = at * redis::slot_count / shares;
+  const std::size_t end = (at + 1) * redis::slot_count / shares;
+  redis::Pipeline command;
+  command.begin(2 + end - first).word("CLUSTER").word("ADDSLOTS");
+  for (std::size_t slot = first; slot < end; ++slot) command.word(std::to_string(slot));
+  redis::Connection{redis::Address{server.url()}, std::chrono::seconds{10}}.run(command);
+}
+
+std::string id_of(const RedisServer& node) {
+  return node.command({"CLUSTER", "MYID"});
+}
+
+constexpr const char* hand_made_password = "node-password";
+
 }  // namespace
 
 void RedisGroup::add_servers(std::size_t count, const std::string& config,
                              const Certificates* tls) {
   if (tls != nullptr) std::tie(scheme_, parameters_) = std::pair{"rediss", "ca=" + tls->authority};
   for (std::size_t added = 0; added < count; ++added) {
-    std::string own = config +
-                      "repl-diskless-sync-delay 0\nrepl-ping-replica-period 1\nmasterauth " +
-                      password_ + '\n';
-    if (!config.empty()) own += "cluster-port " + std::to_string(free_port()) + '\n';
-    servers.push_back(std::make_unique<RedisServer>(RedisSetup{own, password_, tls}));
+    const RedisSetup setup{
+        config + "repl-diskless-sync-delay 0\nrepl-ping-replica-period 1\nmasterauth " + password_,
+        password_, tls};
+    servers.push_back(config.empty() ? std::make_unique<RedisServer>(setup)
+                                     : start_cluster_node(setup));
   }
 }
 
@@ -85,9 +127,7 @@ RedisCluster::RedisCluster(const Certificates* tls) : tls_{tls} {
   add_servers(6, cluster_config(), tls);
   for (std::size_t at = 0; at < servers.size(); ++at) {
     servers[at]->command({"CLUSTER", "SET-CONFIG-EPOCH", std::to_string(at + 1)});
-    if (at >= 3) continue;
-    servers[at]->command({"CLUSTER", "ADDSLOTSRANGE", std::to_string(at * 16384 / 3),
-                          std::to_string((at + 1) * 16384 / 3 - 1)});
+    if (at < 3) add_slots(*servers[at], at, 3);
   }
   for (const auto& server : servers) meet(*server);
   for (std::size_t at = 0; at < 3; ++at) {
@@ -100,11 +140,9 @@ RedisCluster::RedisCluster(const Certificates* tls) : tls_{tls} {
 }
 
 void RedisCluster::meet(const RedisServer& server) const {
-  const std::string bus = server.command({"CONFIG", "GET", "cluster-port"}).substr(13);
   for (const auto& other : servers) {
     if (other.get() == &server) return;
-    other->command({"CLUSTER", "MEET", "127.0.0.1", std::to_string(server.port()),
-                    bus.substr(0, bus.size() - 1)});
+    introduce(*other, server);
   }
 }
 
@@ -174,6 +212,74 @@ void RedisCluster::move_slot_of(const std::string& key, const std::function<void
   await_health();
 }
 
+std::unique_ptr<RedisServer> HandMadeCluster::start_node(const std::string& config) {
+  return start_cluster_node({cluster_config() + "repl-diskless-sync-delay 0\nmasterauth " +
+                                 hand_made_password + '\n' + config,
+                             hand_made_password});
+}
+
+std::string HandMadeCluster::url_of(const std::vector<const RedisServer*>& seeds) {
+  std::string url = std::string{"redis+cluster://:"} + hand_made_password + '@';
+  for (const RedisServer* seed : seeds) url += "127.0.0.1:" + std::to_string(seed->port()) + ',';
+  url.pop_back();
+  return url;
+}
+
+HandMadeCluster::HandMadeCluster(std::vector<const RedisServer*> primaries)
+    : nodes_{std::move(primaries)} {
+  for (std::size_t at = 0; at < nodes_.size(); ++at) {
+    if (view_of(*nodes_[at]).epoch == 0)
+      nodes_[at]->command({"CLUSTER", "SET-CONFIG-EPOCH", std::to_string(at + 1)});
+    add_slots(*nodes_[at], at, nodes_.size());
+    for (std::size_t other = 0; other < at; ++other) introduce(*nodes_[other], *nodes_[at]);
+  }
+  await_health();
+}
+
+void HandMadeCluster::add(const RedisServer& node, const RedisServer* its_primary) {
+  for (const RedisServer* other : nodes_) introduce(*other, node);
+  nodes_.push_back(&node);
+  await_health();
+  if (its_primary == nullptr) return;
+  node.command({"CLUSTER", "REPLICATE", id_of(*its_primary)});
+  await("the replica",
+        [&] { return has(node.command({"INFO", "replication"}), "master_link_status:up"); });
+}
+
+void HandMadeCluster::remove(const RedisServer& node) {
+  std::erase(nodes_, &node);
+  for (const RedisServer* other : nodes_) {
+    await("a node to be forgotten", [&] {
+      return !has(other->command({"CLUSTER", "NODES"}), id_of(node)) ||
+             other->command({"CLUSTER", "FORGET", id_of(node)}) == "OK";
+    });
+  }
+  node.command({"CLUSTER", "RESET", "SOFT"});
+}
+
+void HandMadeCluster::replace(const RedisServer& primary, const RedisServer& successor) {
+  add(successor, &primary);
+  successor.command({"CLUSTER", "FAILOVER", "TAKEOVER"});
+  await("a failover", [&] {
+    return !is_primary(primary) && std::ranges::all_of(nodes_, [&](const RedisServer* node) {
+      const auto view = view_of(*node);
+      return view.index_of({"127.0.0.1", primary.port()}) == view.primaries.size();
+    });
+  });
+  remove(primary);
+  await_health();
+}
+
+void HandMadeCluster::await_health() const {
+  await("the cluster", [&] {
+    return std::ranges::all_of(nodes_, [&](const RedisServer* node) {
+      const auto view = view_of(*node);
+      return view.is_settled && view.primaries.size() + view.replicas.size() == nodes_.size() &&
+             has(node->command({"CLUSTER", "INFO"}), "cluster_state:ok");
+    });
+  });
+}
+
 RedisSentinel::RedisSentinel(const Certificates* tls) {
   add_servers(2, "", tls);
   const std::string port = std::to_string(servers[0]->port());
@@ -185,8 +291,10 @@ RedisSentinel::RedisSentinel(const Certificates* tls) {
           "\nsentinel down-after-milliseconds main 1500\nsentinel failover-timeout main 3000\n",
       "sentinel-password", tls, true});
   // Or it would take ten seconds to notice a replica, and eight more to demote an old primary.
-  sentinel->command(
-      {"SENTINEL", "DEBUG", "INFO-PERIOD", "500", "PUBLISH-PERIOD", "500", "PING-PERIOD", "200"});
+  if (!is_redis_6()) {
+    sentinel->command(
+        {"SENTINEL", "DEBUG", "INFO-PERIOD", "500", "PUBLISH-PERIOD", "500", "PING-PERIOD", "200"});
+  }
   await_health();
 }
 

@@ -58,6 +58,30 @@ class RedisCluster final : public RedisGroup {
   const Certificates* tls_;
 };
 
+/// A cluster that a test takes apart. It starts with primaries alone, and does not own its nodes,
+/// so that they can go on to another.
+class HandMadeCluster {
+ public:
+  /// A node that is in no cluster. All have the same password.
+  [[nodiscard]] static std::unique_ptr<RedisServer> start_node(const std::string& config = {});
+  [[nodiscard]] static std::string url_of(const std::vector<const RedisServer*>& seeds);
+
+  /// Shares the slots out evenly, in order.
+  explicit HandMadeCluster(std::vector<const RedisServer*> primaries);
+
+  /// As a primary with no slots, or as a replica.
+  void add(const RedisServer& node, const RedisServer* its_primary = nullptr);
+  /// As `redis-cli --cluster del-node` does: the node runs on, and keeps its id and its epoch.
+  void remove(const RedisServer& node);
+  /// Hands a primary's slots to a new node by a failover, and removes it.
+  void replace(const RedisServer& primary, const RedisServer& successor);
+  /// Until each node knows all, and takes commands.
+  void await_health() const;
+
+ private:
+  std::vector<const RedisServer*> nodes_;
+};
+
 /// A primary, a replica, and one Sentinel.
 class RedisSentinel final : public RedisGroup {
  public:
