@@ -161,6 +161,30 @@ TEST_F(Sharing, AFailedLoadReleasesItsLease) {
   EXPECT_EQ(server.command({"EXISTS", "cw:t:1"}), "0");
 }
 
+TEST_F(Sharing, AnEntryThatIsReadAgainKeepsNothingOfTheValueBefore) {
+  Reading tagged{std::ref(store),
+                 shared({.tags_for = [](int) { return std::vector<cw::Tag>{{"x"}}; }})};
+  const auto tier = shared().remote;
+  const std::string token = cw::detail::random_token();
+  cw::TierEntry entry{"1"};
+  const std::array entries{&entry};
+  for (const auto& invalidate : std::vector<std::function<void()>>{
+           [&] { tagged.invalidate(cw::Tag{"x"}); }, [&] { tagged.invalidate(1); }}) {
+    static_cast<void>(tagged.get(1));
+    tier->read(entries, true);
+    ASSERT_TRUE(entry.bytes);
+    invalidate();
+    tier->read(entries, true);
+    EXPECT_FALSE(entry.bytes);
+    EXPECT_THAT(entry.tags, testing::IsEmpty());
+    // As after a load that failed. Bytes that were left over would be sent from freed memory.
+    tier->lease(entries, token, 1min, false);
+    entry.ttl = 0s;
+    tier->fill(entries, token);
+    EXPECT_EQ(server.command({"EXISTS", "cw:t:1"}), "0");
+  }
+}
+
 TEST_F(Sharing, LoadersThatWaitForEachOtherAcrossProcessesAreACycle) {
   std::array<Aside, 2> caches{Aside{shared()}, Aside{shared()}};
   std::latch both_loading{2};
@@ -208,9 +232,11 @@ TEST_F(Sharing, OverlappingPutsOfTwoProcessesStoreNeither) {
 }
 
 TEST_F(Sharing, AWriteCostsTwoScriptsAndOneNotice) {
+  const auto scripts = server.calls_of("evalsha");
+  const auto notices = server.calls_of("publish");
   here.write(1, [] {});
-  EXPECT_EQ(server.calls_of("evalsha"), 2U + 2U) << "each cache began by checking its permissions";
-  EXPECT_EQ(server.calls_of("publish"), 1U);
+  EXPECT_EQ(server.calls_of("evalsha") - scripts, 2U);
+  EXPECT_EQ(server.calls_of("publish") - notices, 1U);
 }
 
 TEST_F(Sharing, TagsReachEntriesThatAnotherProcessLoaded) {

@@ -61,7 +61,7 @@ class Reads {
     for (Batch* batch = &first; !entries.empty(); batch = &(later = {})) {
       std::size_t count = 0;
       for (std::size_t bytes = 0; count < entries.size() && bytes < most_bytes_in_flight;) {
-        bytes += entries[count++]->bytes.value_or("").size();
+        bytes += row_of(*entries[count++]).size();
       }
       fill_at_once(entries.first(count), token, *batch);
       entries = entries.subspan(count);
@@ -76,9 +76,14 @@ class Reads {
   /// A tag's token and name, as an entry recorded them.
   struct Stamp {
     TierEntry* entry;
-    std::string_view token;
+    std::string token;
     std::string key;
   };
+
+  /// What a fill stores. One that only ends the lease does not look at the bytes.
+  static std::string_view row_of(const TierEntry& entry) noexcept {
+    return entry.ttl > Duration{0} ? entry.bytes.value_or("") : "";
+  }
 
   void fill_at_once(TierEntries entries, const std::string& token, Batch& batch) const {
     keys_.in_parts(entries, [&](TierEntries part) {
@@ -91,8 +96,8 @@ class Reads {
       words.word(keys_.channel);
       for (std::size_t at = 0; const TierEntry* entry : part) {
         words.word(milliseconds(entry->ttl)).word(drafts[at]);
-        drafts[at++].empty()
-            ? words.word(Body::head(*entry, entry->note), entry->bytes.value_or(""))
+        drafts[at++].empty() && entry->ttl > Duration{0}
+            ? words.word(Body::head(*entry, entry->note), row_of(*entry))
             : words.word("");
       }
     });
@@ -106,8 +111,7 @@ class Reads {
   /// Lua would copy a large value three times, so that is set under another name, which this
   /// returns, and the script renames it.
   std::string draft(const TierEntry& entry, Batch& batch) const {
-    if (entry.bytes.value_or("").size() <= most_bytes_through_lua || entry.ttl <= Duration{0})
-      return {};
+    if (row_of(entry).size() <= most_bytes_through_lua) return {};
     const HashSlot slot = keys_.slot(keys_.entry_prefix, entry.key);
     std::string name = keys_.generation_key(slot) + ':' + random_token();
     batch.add(slot, 5).word("SET").word(name).word(std::string(header_size, '-'),
@@ -135,6 +139,15 @@ class Reads {
     return is_ours ? stored.substr(token_size) : std::string_view{};
   }
 
+  /// An entry may be read many times, and nothing of an earlier value may stay.
+  static void set_missing(TierEntry& entry) noexcept {
+    entry.state = State::missing;
+    entry.bytes.reset();
+    entry.storage.reset();
+    entry.tags.clear();
+    entry.age = {};
+  }
+
   void take_values(TierEntries entries, Batch::Command& command, std::vector<Stamp>& tags) const {
     const std::shared_ptr<const redisReply> values = std::move(command.reply);
     const auto now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
@@ -142,10 +155,8 @@ class Reads {
     for (std::size_t at = 0; at < entries.size(); ++at) {
       TierEntry& entry = *entries[at];
       const std::string_view value = element(*values, 1 + at);
-      entry.state = State::missing;
-      entry.storage = values;
+      set_missing(entry);
       entry.note = value.substr(0, header_size + checksum_size);
-      entry.tags.clear();
       if (value.size() < header_size || value[0] != 'V' ||
           value.substr(1, token_size) != generation)
         continue;
@@ -153,10 +164,12 @@ class Reads {
       if (!body) continue;
       entry.state = State::present;
       entry.bytes = body->row;
+      entry.storage = values;
       entry.age = std::max(now - body->stored_at, Duration{0});
       for (const std::string_view stamp : body->stamps) {
         entry.tags.emplace_back(stamp.substr(token_size));
-        tags.push_back({&entry, stamp.substr(0, token_size), keys_.tag_key(entry.tags.back())});
+        tags.push_back(
+            {&entry, std::string{stamp.substr(0, token_size)}, keys_.tag_key(entry.tags.back())});
       }
     }
   }
@@ -174,7 +187,7 @@ class Reads {
         const std::string_view stored = element(*next->reply, at);
         if (!stored.starts_with('T') ||
             token_in(stored.substr(1), next->server) != part[at].token) {
-          part[at].entry->state = State::missing;
+          set_missing(*part[at].entry);
         }
       }
       ++next;

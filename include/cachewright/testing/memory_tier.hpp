@@ -199,8 +199,8 @@ class MemoryTier : public SharedTier {
     if (!own.value) return;
     for (const auto& [tag, version] : own.value->tags) {
       if (tags_[tag].version != version) return;
-      entry.tags.push_back(tag);
     }
+    for (const auto& [tag, version] : own.value->tags) entry.tags.push_back(tag);
     entry.state = State::present;
     if (own.value->bytes) entry.bytes = *own.value->bytes;
     entry.storage = own.value->bytes;
