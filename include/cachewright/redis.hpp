@@ -17,7 +17,8 @@ struct RedisOptions {
   /// The most connections for commands to each primary; concurrent callers share them. Two more to
   /// each serve the listener for invalidations.
   std::size_t connections = 16;
-  /// For each of: connecting, waiting for a free connection, and a round trip.
+  /// For each of: connecting to one address of a host, waiting for a free connection, and a round
+  /// trip.
   Duration timeout = std::chrono::seconds{1};
 };
 
@@ -33,8 +34,9 @@ class Redis {
   ///     redis+sentinel://[[user]:password@]host[:port][,...]/name[/database][?sentinel_password=]
   ///     redis+unix://[[user]:password@]/path[?db=database]
   ///
-  /// Throws `InvalidArgument` for a malformed URL, wrong credentials or a certificate that does not
-  /// verify, and `Unavailable` if no primary can be reached. After that it reconnects by itself.
+  /// Throws `InvalidArgument` for a malformed URL, wrong credentials, a certificate that does not
+  /// verify, a server that is too old, or hosts that are split evenly between clusters; and
+  /// `Unavailable` if no primary can be reached. After that it reconnects by itself.
   explicit Redis(std::string_view url, RedisOptions options = {})
       : client_{detail::make_at_home<detail::redis::Client>(
             detail::redis::Address{url}, options.connections, options.timeout)} {}

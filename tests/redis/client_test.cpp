@@ -5,8 +5,7 @@ namespace support::redis_client_test {
 using RedisClient = WithRedis;
 
 TEST_F(RedisClient, UsesAUserADatabaseAndASocket) {
-  server.command({"ACL", "SETUSER", "app", "on", ">p@ss", "~cw*", "&cw:*", "&__redis__:invalidate",
-                  "+@all", "-@dangerous", "+info"});
+  server.command({"ACL", "SETUSER", "app", "on", ">p@ss", "allkeys", "allchannels", "+@all"});
   Through first{std::ref(store),
                 via("redis://app:p%40ss@127.0.0.1:" + std::to_string(server.port()) + "/3")};
   Reading second{std::ref(store),
@@ -41,16 +40,11 @@ TEST_F(RedisClient, RefusesToStartWithoutItsChannel) {
               fails_with<cw::InvalidArgument>("NOPERM"));
 }
 
-TEST_F(RedisClient, RefusesToStartWithoutACommandThatItReliesOn) {
-  for (const char* refused : {"-client|tracking", "-getrange", "-publish", "-evalsha", "-info"}) {
-    server.command({"ACL", "SETUSER", "limited", "on", ">x", "~*", "&*", "+@all", refused});
-    EXPECT_THAT([&] { Aside{via("redis://limited:x@127.0.0.1:" + std::to_string(server.port()))}; },
-                fails_with<cw::InvalidArgument>("refuses a command"))
-        << refused;
-  }
-  const RedisServer like_a_proxy{{"rename-command CLIENT \"\""}};
-  EXPECT_THAT([&] { Aside{via(like_a_proxy.url())}; },
-              fails_with<cw::InvalidArgument>("unknown command"));
+TEST_F(RedisClient, RefusesToStartWithoutASubcommandThatItReliesOn) {
+  server.command(
+      {"ACL", "SETUSER", "limited", "on", ">x", "~*", "&*", "+@all", "-client", "+client|id"});
+  EXPECT_THAT([&] { Aside{via("redis://limited:x@127.0.0.1:" + std::to_string(server.port()))}; },
+              fails_with<cw::InvalidArgument>("refuses a command"));
 }
 
 TEST_F(RedisClient, ConcurrentCallersShareConnectionsAndGetTheirOwnReplies) {

@@ -24,7 +24,7 @@ class Audience {
     TierListener& listener;
     const std::string channel;
     const Duration period;
-    /// The subscriber's own: on which of its connections it asked, and got its answer.
+    /// The subscriber's own: in which of its eras it asked, and got its answer. 0 is never.
     unsigned requested_on = 0;
     unsigned subscribed_on = 0;
 

@@ -31,10 +31,11 @@ class Batch {
 
   /// Adds the word that tells a script where it runs. It is filled in as it is sent, with the
   /// server's id, a nonce, and a letter: `s` for one server, `c` for a cluster, and `a` if asked.
-  /// The nonce is new for each attempt, so that a retry cannot revive a generation or a tag.
-  Pipeline& stamp() {
-    pipeline.word("................................s");
-    commands.back().stamp_at = pipeline.bytes().size() - 2 * token_size - 3;
+  /// The nonce is new for each attempt, so that a retry cannot revive a generation or a tag. Last
+  /// comes the database's mark.
+  Pipeline& stamp(std::string_view database_mark) {
+    pipeline.word("................................s", database_mark);
+    commands.back().stamp_at = pipeline.bytes().size() - database_mark.size() - 2 * token_size - 3;
     return pipeline;
   }
 

@@ -26,7 +26,7 @@ class Client {
  private:
   void replay_on(const std::vector<Endpoint>& successors) {
     const std::string token = random_token();
-    const auto map = router.map();
+    const auto map = router.directory.map();
     const auto is_elsewhere = [&](HashSlot slot) {
       return std::ranges::count(successors, map->nodes[map->topology.owner_of(slot)]->endpoint) ==
              0;

@@ -14,27 +14,11 @@
 #include "cachewright/core/error.hpp"
 #include "cachewright/core/time.hpp"
 #include "cachewright/redis/address.hpp"
+#include "cachewright/redis/failures.hpp"
+#include "cachewright/redis/host.hpp"
 #include "cachewright/redis/protocol.hpp"
 
 namespace cachewright::detail::redis {
-
-/// Throws for an error reply: `InvalidArgument` if trying again cannot help.
-inline void check_reply(const redisReply& reply, const std::string& server) {
-  if (reply.type != REDIS_REPLY_ERROR) return;
-  const std::string message{text_of(reply)};
-  if (message.starts_with("NOAUTH")) throw InvalidArgument{server + ": it needs a password"};
-  if (message.find("OOM ") != std::string::npos) throw Unavailable{server + ": " + message};
-  const std::string lower = lowercase(message);
-  for (const char* refusal :
-       {"noperm", "err unknown", "unsupported", "not supported", "not allowed", "support disabled",
-        "the user executing the script", "acl failure"}) {
-    if (lower.find(refusal) != std::string::npos) {
-      throw InvalidArgument{
-          (server + ": it refuses a command that the cache needs: ").append(message)};
-    }
-  }
-  throw Unavailable{server + ": " + message};
-}
 
 /// One authenticated, blocking connection. hiredis connects and parses; the socket is written
 /// here, because hiredis would raise SIGPIPE.
@@ -43,17 +27,23 @@ class Connection {
   Connection(const Address& address, Duration timeout)
       : Connection{address, address.seeds.front(), timeout} {}
 
+  /// To the first of the host's addresses that lets it in.
   Connection(const Address& address, const Endpoint& endpoint, Duration timeout)
+      : Connection{Host{endpoint}.connect(
+            [&](const std::string& ip) { return Connection{address, endpoint, ip, timeout}; })} {}
+
+  /// To `ip`, which is one of `resolve(endpoint)`.
+  Connection(const Address& address, const Endpoint& endpoint, const std::string& ip,
+             Duration timeout)
       : name_{name_of(endpoint)}, timeout_{timeout} {
     const timeval patience = to_timeval(timeout);
     const Deadline deadline = deadline_in(timeout);
-    context_.reset(endpoint.port != 0
-                       ? redisConnectWithTimeout(endpoint.host.c_str(), endpoint.port, patience)
-                       : redisConnectUnixWithTimeout(endpoint.host.c_str(), patience));
+    context_.reset(endpoint.port != 0 ? redisConnectWithTimeout(ip.c_str(), endpoint.port, patience)
+                                      : redisConnectUnixWithTimeout(ip.c_str(), patience));
     if (!context_) throw std::bad_alloc{};
     if (context_->err != 0 && has_passed(deadline)) fail<Timeout>("timed out connecting");
     if (context_->err != 0 || redisSetTimeout(context_.get(), patience) != REDIS_OK) {
-      fail<Unavailable>(std::string{"cannot connect: "} + context_->errstr);
+      fail<Unreachable>(std::string{"cannot connect: "} + context_->errstr);
     }
     fcntl(socket(), F_SETFD, FD_CLOEXEC);
     context_->reader->maxbuf = kept_buffer;
@@ -199,8 +189,10 @@ class Connection {
     if (!credentials.user.empty()) auth.word(credentials.user);
     const Reply reply = exchange(auth.word(credentials.password));
     if (reply->type != REDIS_REPLY_ERROR) return;
-    if (text_of(*reply).starts_with("ERR max number")) fail<Unavailable>("it has too many clients");
-    fail<InvalidArgument>(text_of(*reply).starts_with("WRONGPASS")
+    const std::string_view error = text_of(*reply);
+    if (error.starts_with("ERR max number")) fail<Refusal>("it has too many clients");
+    if (error.starts_with("ERR unknown command")) throw_denial(name_, "unknown command AUTH");
+    fail<InvalidArgument>(error.starts_with("WRONGPASS")
                               ? "wrong user name or password"
                               : "authentication failed; the server may have no password");
   }

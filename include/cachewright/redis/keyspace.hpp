@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <span>
 
 #include "cachewright/redis/formats.hpp"
@@ -19,6 +20,7 @@ class Keyspace {
         entry_prefix{"cw:" + tier + ':'},
         owners_key{"cw-owners:" + tier},
         channel{"cw:" + std::to_string(router.address.database) + ':' + tier},
+        database_mark{mark_of(router.address.database)},
         generation_key_{"cw-gen:" + tier} {}
 
   [[nodiscard]] std::size_t slots() const noexcept { return router.is_cluster() ? slot_count : 1; }
@@ -34,6 +36,12 @@ class Keyspace {
   /// Adds that name to a command, without building it.
   Pipeline& add_generation_key(Pipeline& words, HashSlot slot) const {
     return words.word(generation_key_, router.is_cluster() ? hash_tag_for(slot) : std::string{});
+  }
+
+  /// Whether a generation was made in another database, and came here by SWAPDB.
+  [[nodiscard]] bool is_foreign(std::string_view generation) const noexcept {
+    return generation.size() == token_size && generation[database_mark.size() - 1] == ':' &&
+           !generation.starts_with(database_mark);
   }
 
   [[nodiscard]] std::string tag_key(std::string_view tag) const {
@@ -60,14 +68,14 @@ class Keyspace {
     const HashSlot home = slot(prefix, std::invoke(key_of, items.front()));
     Pipeline& words = begin_call(batch, home, script, items.size(), arguments);
     for (const auto& item : items) words.word(prefix, std::invoke(key_of, item));
-    return batch.stamp().word(token).word(generation_key(home));
+    return batch.stamp(database_mark).word(token).word(generation_key(home));
   }
 
   /// The same for a script that works on a slot's generation or filter.
   Pipeline& call(Batch& batch, Script script, std::string_view token, std::size_t arguments,
                  HashSlot home) const {
     begin_call(batch, home, script, 1, arguments).word(generation_key(home));
-    return batch.stamp().word(token).word(generation_key(home));
+    return batch.stamp(database_mark).word(token).word(generation_key(home));
   }
 
   /// Runs `add(batch, slot)` for every slot, and `take` on each reply, a bounded batch at a time.
@@ -87,8 +95,17 @@ class Keyspace {
   const std::string entry_prefix;
   const std::string owners_key;
   const std::string channel;
+  /// How the generations that are made in this database begin.
+  const std::string database_mark;
 
  private:
+  /// Four hexadecimal digits and a colon.
+  static std::string mark_of(std::uint16_t database) {
+    std::array<char, 6> mark{};
+    std::snprintf(mark.data(), mark.size(), "%04hx:", database);
+    return mark.data();
+  }
+
   Pipeline& begin_call(Batch& batch, HashSlot home, Script script, std::size_t keys,
                        std::size_t arguments) const {
     Pipeline& words = batch.add(home, 6 + keys + arguments);

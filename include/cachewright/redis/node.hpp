@@ -11,6 +11,8 @@
 #include "cachewright/core/pool.hpp"
 #include "cachewright/redis/batch.hpp"
 #include "cachewright/redis/scripts.hpp"
+#include "cachewright/redis/throttle.hpp"
+#include "cachewright/redis/topology.hpp"
 
 namespace cachewright::detail::redis {
 
@@ -19,8 +21,8 @@ using ScriptHashes = std::array<std::string, script_bodies.size()>;
 /// A connection that has the scripts, and carries parcels.
 class Carrier : public PrimaryConnection {
  public:
-  Carrier(const Address& address, const Endpoint& endpoint, Duration timeout)
-      : PrimaryConnection{address, endpoint, timeout},
+  Carrier(const Address& address, const Endpoint& endpoint, const std::string& ip, Duration timeout)
+      : PrimaryConnection{address, endpoint, ip, timeout},
         is_cluster_{address.mode == Address::Mode::cluster} {
     Pipeline setup;
     for (const std::string_view body : script_bodies) {
@@ -61,15 +63,22 @@ class Carrier : public PrimaryConnection {
 
 class Node {
  public:
-  Node(Address its_address, Endpoint its_endpoint, std::size_t connections, Duration timeout)
+  using Loan = Pool<Carrier>::Loan;
+  /// Whether a connection leads to this very node, and that is in the client's cluster. Empty for a
+  /// server that is in none.
+  using IsMember = std::function<bool(const Node&, Connection&)>;
+
+  static constexpr const char* not_a_member =
+      "it is not the node that this client knew there, or has left the cluster";
+
+  Node(Address its_address, const Primary& primary, std::size_t connections, Duration timeout,
+       IsMember is_member)
       : address{std::move(its_address)},
-        endpoint{std::move(its_endpoint)},
-        pool{name_of(endpoint), connections, timeout,
-             [this, timeout] {
-               auto connection = std::make_unique<Carrier>(address, endpoint, timeout);
-               note(connection->id());
-               return connection;
-             }},
+        endpoint{primary.endpoint},
+        cluster_id{primary.id},
+        host{endpoint},
+        is_member_{std::move(is_member)},
+        pool_{name_of(endpoint), connections, timeout, [this, timeout] { return open(timeout); }},
         free_lanes_{std::min(connections, lanes)} {}
 
   /// Gets the parcel's replies, or throws. The wait is bounded by the timeouts of those ahead.
@@ -109,34 +118,75 @@ class Node {
     std::unique_lock lock{mutex_};
     const ServerId before = std::exchange(id_, id);
     lock.unlock();
-    if (before != id && before != ServerId{}) pool.close_all();
+    if (before != id && before != ServerId{}) close_connections();
   }
+
+  /// What was last given to `note`.
+  [[nodiscard]] ServerId last_server() {
+    const std::lock_guard lock{mutex_};
+    return id_;
+  }
+
+  /// A connection outlasts its server's time in a cluster. So unless that was just confirmed, the
+  /// next caller asks first.
+  void note_membership() noexcept { member_until_ = after(coarse_now(), membership_span); }
+
+  /// Asks now. Throws if the server is not this node of this cluster.
+  void check_membership() {
+    member_until_ = 0;
+    static_cast<void>(borrow());
+  }
+
+  void close_connections() { pool_.close_all(); }
+
+  /// Ends a pause between attempts to connect.
+  void allow_connecting() { throttle_.reset(); }
 
   /// A cluster's node that timed out is left alone for a while, or until it is heard from, so that
   /// the other shards can go on.
-  void require_rested() const {
+  [[nodiscard]] bool is_resting() const noexcept {
     const Instant until = resting_until_.load(std::memory_order_relaxed);
-    if (until != 0 && coarse_now() < until)
-      throw Unavailable{name_of(endpoint) + ": it is not answering"};
+    return until != 0 && coarse_now() < until;
   }
 
-  /// Call it while handling the failure.
-  [[noreturn]] void fail(const Unavailable& error) {
-    pool.close_all();
-    if (dynamic_cast<const Timeout*>(&error) == nullptr) throw;
-    if (address.mode != Address::Mode::cluster) {
-      ++timeouts_;
+  void require_rested() const {
+    if (is_resting()) throw Unavailable{name_of(endpoint) + ": it is not answering"};
+  }
+
+  /// A connection for the caller alone, to be used inside `use`.
+  [[nodiscard]] Loan borrow() {
+    Loan connection;
+    try {
+      connection = pool_.borrow();
+    } catch (const Timeout& error) {
+      time_out(error);
+    }
+    if (is_member_ && coarse_now() >= member_until_.load(std::memory_order_relaxed))
+      use([&] { require_membership(*connection); });
+    return connection;
+  }
+
+  /// Runs a step on a borrowed connection. If that turns out dead, so are the others, usually.
+  template <class Step>
+  void use(Step step) {
+    try {
+      step();
+    } catch (const Timeout& error) {
+      time_out(error);
+    } catch (const Unavailable& error) {
+      if (!is_a<Refusal>(error)) close_connections();
       throw;
     }
-    resting_until_ = after(coarse_now(), Duration{5000});
-    throw Unavailable{error.what()};
   }
 
   const Address address;
   const Endpoint endpoint;
-  Pool<Carrier> pool;
+  const std::string cluster_id;  // Empty if it has none, or is known only from a redirection.
+  Host host;
 
  private:
+  /// A little more than the longest time between heartbeats.
+  static constexpr Duration membership_span{1500};
   /// With two, the server works on one pipeline while the next is gathered.
   static constexpr std::size_t lanes = 2;
   static constexpr std::size_t most_shared_bytes = 65'536;
@@ -175,16 +225,42 @@ class Node {
     std::exception_ptr failure_;
   };
 
+  std::unique_ptr<Carrier> open(Duration timeout) {
+    auto connection = throttle_.run([&] {
+      return host.connect([&](const std::string& ip) {
+        auto carrier = std::make_unique<Carrier>(address, endpoint, ip, timeout);
+        if (is_member_) require_membership(*carrier);
+        return carrier;
+      });
+    });
+    note(connection->id());
+    return connection;
+  }
+
+  void require_membership(Connection& connection) {
+    if (!is_member_(*this, connection)) connection.fail<Unavailable>(not_a_member);
+    note_membership();
+  }
+
+  /// Call it while handling the failure.
+  [[noreturn]] void time_out(const Timeout& error) {
+    close_connections();
+    if (address.mode != Address::Mode::cluster) {
+      ++timeouts_;
+      throw;
+    }
+    resting_until_ = after(coarse_now(), Duration{5000});
+    throw Unavailable{error.what()};
+  }
+
   void carry(Parcels parcels) {
     require_rested();
-    try {
-      const auto connection = pool.borrow();
+    const Loan connection = borrow();
+    use([&] {
       for (const Parcel* parcel : parcels) connection->load(*parcel);
       connection->depart();
       for (const Parcel* parcel : parcels) connection->unload(*parcel);
-    } catch (const Unavailable& error) {
-      fail(error);
-    }
+    });
   }
 
   void finish(Convoy* convoy, const std::exception_ptr& failure) noexcept {
@@ -196,6 +272,11 @@ class Node {
     if (convoy != nullptr) convoy->arrive(failure);
   }
 
+  const IsMember is_member_;
+  // Where nothing listens no connection opens, and a restart should be noticed soon.
+  Throttle throttle_{16, Duration{100}};
+  Pool<Carrier> pool_;
+  std::atomic<Instant> member_until_{0};
   std::atomic<Instant> resting_until_{0};
   std::atomic<unsigned> timeouts_{0};
   std::mutex mutex_;  // Guards all below.

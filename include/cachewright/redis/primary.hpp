@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <array>
 
+#include "cachewright/codec/stable_hash.hpp"
 #include "cachewright/core/random.hpp"
 #include "cachewright/redis/connection.hpp"
 
 namespace cachewright::detail::redis {
 
 /// Half of it is from a server's run id, and half from its replication id. So it changes whenever
-/// the server may have lost writes: at a restart, and at each promotion.
+/// the server may have lost writes: at a restart, and at each promotion. The second half also
+/// changes with each command that can bring old keys back.
 struct ServerId {
   [[nodiscard]] std::string_view text() const noexcept { return {digits.data(), digits.size()}; }
   [[nodiscard]] std::string_view run() const noexcept { return text().substr(0, token_size / 2); }
@@ -21,8 +23,9 @@ struct ServerId {
 /// A connection to a server that was a primary, and of the URL's kind, when it was made.
 class PrimaryConnection : public Connection {
  public:
-  PrimaryConnection(const Address& address, const Endpoint& endpoint, Duration timeout)
-      : Connection{address, endpoint, timeout} {
+  PrimaryConnection(const Address& address, const Endpoint& endpoint, const std::string& ip,
+                    Duration timeout)
+      : Connection{address, endpoint, ip, timeout} {
     const Reply info = run({"INFO", "server"});
     const std::string mode =
         std::string{info_field(*info, "redis_mode")}.append(info_field(*info, "server_mode"));
@@ -30,6 +33,7 @@ class PrimaryConnection : public Connection {
     if (mode == "cluster" && address.mode != Address::Mode::cluster) {
       fail<InvalidArgument>("it is a cluster node; use redis+cluster://");
     }
+    require_version(info_field(*info, "redis_version"));
     take_half(*info, "run_id", 0);
     inquire();
   }
@@ -38,14 +42,41 @@ class PrimaryConnection : public Connection {
 
   /// Brings the id up to date. Throws if the server is a replica now.
   void inquire() {
-    const Reply info = run({"INFO", "replication"});
-    if (info_field(*info, "role") != "master")
+    const std::vector<Reply> infos =
+        run(Pipeline{}.command({"INFO", "replication"}).command({"INFO", "commandstats"}));
+    if (info_field(*infos[0], "role") != "master")
       fail<Unavailable>("it is a replica, and may be stale");
-    take_half(*info, "master_replid", half);
+    take_half(*infos[0], "master_replid", half);
+    add_rollbacks(*infos[1]);
   }
 
  private:
   static constexpr std::size_t half = token_size / 2;
+
+  void require_version(std::string_view version) {
+    std::string_view rest = version;
+    const auto first = parse_integer<unsigned>(take_until(rest, '.'));
+    const auto second = parse_integer<unsigned>(take_until(rest, '.'));
+    if (first && std::pair{*first, second.value_or(0)} < std::pair{6U, 2U}) {
+      fail<InvalidArgument>("its version is " + std::string{version} +
+                            ", and Redis 6.2 or later is needed");
+    }
+  }
+
+  /// SWAPDB and DEBUG RELOAD leave no trace but their number of calls. Where there were none the id
+  /// stays as it is, which is how other builds know it.
+  void add_rollbacks(const redisReply& stats) {
+    std::string calls;
+    for (const char* command : {"cmdstat_swapdb", "cmdstat_debug"}) {
+      std::string_view counts = info_field(stats, command);
+      const std::string_view count = take_until(counts, ',');
+      if (!count.empty() && count != "calls=0") calls.append(command).append(count);
+    }
+    if (calls.empty()) return;
+    std::uint64_t bits = stable_hash(calls.append(id_.text()));
+    for (char& digit : std::span{id_.digits}.last(half))
+      digit = "0123456789abcdef"[std::exchange(bits, bits >> 4) & 0xf];
+  }
 
   void take_half(const redisReply& info, const std::string& field, std::size_t at) {
     if (info_field(info, field).copy(id_.digits.data() + at, half) != half) {

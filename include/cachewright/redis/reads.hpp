@@ -151,7 +151,8 @@ class Reads {
   void take_values(TierEntries entries, Batch::Command& command, std::vector<Stamp>& tags) const {
     const std::shared_ptr<const redisReply> values = std::move(command.reply);
     const auto now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
-    const std::string_view generation = token_in(element(*values, 0), command.server);
+    std::string_view generation = token_in(element(*values, 0), command.server);
+    if (keys_.is_foreign(generation)) generation = {};
     for (std::size_t at = 0; at < entries.size(); ++at) {
       TierEntry& entry = *entries[at];
       const std::string_view value = element(*values, 1 + at);

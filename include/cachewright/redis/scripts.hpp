@@ -11,6 +11,11 @@
 // the generation. Values and leases of another generation count as missing, which is how `clear`, a
 // restart and a failover end them all. An intent's generation is blanked when writers overlap.
 //
+// SWAPDB can take a generation away, with its entries, and bring it back after a write. So a new
+// generation begins with its database's mark. A script that finds none of its own deletes those
+// with that mark from the other databases. A generation without a mark is an earlier build's, and
+// counts.
+//
 // A Bloom filter is one string, so that it is never lost in part: its generation, its builder's
 // token, its size in 8 hexadecimal digits, its probes in 1 of base 36, and then the bits.
 //
@@ -34,12 +39,14 @@ enum class Script : std::uint8_t {
   claim,
   begin_filter,
   fill_filter,
+  clear,
   check
 };
 
 /// Every script's ARGV starts with a `Batch::stamp`, the caller's token, and the generation's key.
 inline constexpr std::string_view script_prelude = R"lua(
-local server, nonce, place = ARGV[1]:sub(1, 16), ARGV[1]:sub(17, 32), ARGV[1]:sub(33)
+local server, nonce, place = ARGV[1]:sub(1, 16), ARGV[1]:sub(17, 32), ARGV[1]:sub(33, 33)
+local database_mark = ARGV[1]:sub(34)
 local token, generation_key = ARGV[2], ARGV[3]
 local blank, is_moving = '----------------', place == 'a'
 
@@ -63,16 +70,37 @@ local function side(key)
   return ''
 end
 
+local function delete_strays()
+  local home, is_away = tonumber(database_mark:sub(1, 4), 16), false
+  for database in redis.call('INFO', 'keyspace'):gmatch('db(%d+):') do
+    if tonumber(database) ~= home and redis.pcall('SELECT', database).ok then
+      is_away = true
+      if redis.pcall('GETRANGE', generation_key, 16, 20) == database_mark then
+        redis.call('DEL', generation_key)
+      end
+    end
+  end
+  if is_away then redis.call('SELECT', home) end
+end
+
 local function generation(create)
   local value = side(generation_key)
-  if #value == 32 and value:sub(1, 16) == server then return value:sub(17) end
+  local stored_server, stored = value:sub(1, 16), value:sub(17)
+  local is_foreign = stored:sub(5, 5) == ':' and stored:sub(1, 5) ~= database_mark
+  if #value == 32 and stored_server == server and not is_foreign then return stored end
+  if place == 's' then delete_strays() end
   if is_moving or not create then return nil end
-  redis.call('SET', generation_key, server .. nonce)
-  return nonce
+  local made = place == 's' and database_mark .. nonce:sub(6) or nonce
+  redis.call('SET', generation_key, server .. made)
+  return made
+end
+
+local function own_channel()
+  return place == 's' and ARGV[4] or ARGV[4] .. '{' .. server:sub(1, 8)
 end
 
 local function publish(notice)
-  redis.call('PUBLISH', place == 's' and ARGV[4] or ARGV[4] .. '{' .. server:sub(1, 8), notice)
+  redis.call('PUBLISH', own_channel(), notice)
 end
 
 local function now()
@@ -140,7 +168,7 @@ local function is_lease(value)
 end
 )lua";
 
-inline constexpr std::array<std::string_view, 10> script_bodies = {
+inline constexpr std::array<std::string_view, 11> script_bodies = {
     // stamp_tags(ttl): each tag's token, which is blank while the tag is being written.
     R"lua(
 local tokens, ttl = {}, string.format('%.0f', 2 * ARGV[4])
@@ -253,23 +281,23 @@ end
 return answer
 )lua",
 
-    // settle(channel, notice, lease duration or 0, unused). Where our intent stood throughout,
-    // nobody has cached anything since the fence's notice, so no second one is needed.
+    // settle(channel, notice, lease duration or 0, unused). Where our intent stood throughout, in
+    // one generation, nobody has cached anything since the fence's notice, so no second is needed.
     R"lua(
-local is_news, ended = false, {}
+local current, is_news, ended = generation(false), false, {}
 for i = 1, #KEYS do
   local key, value = KEYS[i], head(KEYS[i])
   local others, last, ours = intents(value)
   if others ~= '' then
     reserve(key)
     put_intents(key, blank, others, last)
-  elseif ours and ARGV[6] ~= '0' and value:sub(2, 17) == generation(false) then
+  elseif ours and ARGV[6] ~= '0' and value:sub(2, 17) == current then
     reserve(key)
     redis.call('SET', key, 'L' .. value:sub(2, 17) .. token, 'PX', ARGV[6])
   else
     ended[#ended + 1] = key
   end
-  is_news = is_news or not ours
+  is_news = is_news or not ours or value:sub(2, 17) ~= current
 end
 if #ended > 0 then redis.call('DEL', unpack(ended)) end
 return announce(is_news)
@@ -323,17 +351,48 @@ end
 return 'y'
 )lua",
 
-    // check(channel, entry, tag): a command that the user may not run, from Redis 7.
+    // clear(): ends the generation of a server that is in no cluster, in whatever database it is.
     R"lua(
-local key, tag = ARGV[5], ARGV[6]
-for _, words in ipairs(redis.acl_check_cmd and {
-    {'MGET', generation_key, key, tag}, {'GET', key}, {'GETRANGE', key, 0, 0}, {'PTTL', key},
-    {'SET', key, ''}, {'SET', tag, ''}, {'SET', filter, ''}, {'SETRANGE', key, 0, ''}, {'DEL', key},
-    {'RENAME', filter, key},
-    {'PEXPIRE', key, 0}, {'UNLINK', generation_key}, {'TIME'}, {'PUBLISH', ARGV[4], ''}} or {}) do
-  if not redis.acl_check_cmd(unpack(words)) then return table.concat(words, ' ') end
-end
+redis.call('UNLINK', generation_key)
+delete_strays()
 return ''
+)lua",
+
+    // check(channel, entry, tag, owners): tries each command that a tier sends, or its scripts do,
+    // in a way that changes nothing. The entry, the tag and the token are unused ones. Returns
+    // pairs
+    // of a command and its error; the caller knows which errors matter.
+    R"lua(
+local entry, tag, owners, spare = ARGV[5], ARGV[6], ARGV[7], generation_key .. ':' .. token
+local problems = {}
+local function try(name, first, ...)
+  local reply = first and redis.pcall(name, first, ...) or not first and redis.pcall(name)
+  if type(reply) == 'table' and reply.err then
+    problems[#problems + 1] = {first and name .. ' ' .. first or name, reply.err}
+  end
+end
+
+try('TIME')
+try('GETRANGE', generation_key, 0, 0)
+for _, key in ipairs({entry, tag, spare}) do
+  for _, name in ipairs({'MGET', 'GET', 'PTTL', 'DEL'}) do try(name, key) end
+  try('GETRANGE', key, 0, 0)
+  try('SET', key, '', 'XX')
+  try('SETRANGE', key, 0, '')
+  try('PEXPIRE', key, 1)
+  try('RENAME', key, key)
+end
+for _, name in ipairs({'UNLINK', 'PERSIST', 'BITFIELD', 'BITFIELD_RO'}) do try(name, spare) end
+try('SETBIT', spare, -1, 0)
+try('HGETALL', owners)
+try('HDEL', owners, token)
+try('HSET', owners, token, '', 'a field without a value')
+for _, channel in ipairs({ARGV[4], own_channel()}) do
+  -- An empty notice is harmless, but from Redis 7 the listeners can be spared it.
+  local is_known, is_allowed = pcall(redis.acl_check_cmd, 'PUBLISH', channel, '')
+  if not (is_known and is_allowed) then try('PUBLISH', channel, '') end
+end
+return problems
 )lua",
 };
 

@@ -2,20 +2,22 @@
 
 // Hears other processes' notices from every primary, on connections and a thread of its own.
 //
-// Redis answers a connection in order. So when all primaries have answered a PING, and are still
-// all the primaries, every notice published before it was sent has been delivered: that is the
-// heartbeat. After a reconnection some may be lost, so listeners are emptied before their next
-// heartbeat.
+// Redis answers a connection in order. So when the primaries of all slots have answered a PING, and
+// are still the primaries, every notice published before it was sent has been delivered: that is
+// the heartbeat. After a failure or a change of primaries some may be lost, so listeners are
+// emptied before their next heartbeat.
 
 #include <atomic>
 #include <functional>
 #include <list>
+#include <map>
 #include <set>
 #include <thread>
 
 #include "cachewright/core/audience.hpp"
 #include "cachewright/redis/doorbell.hpp"
 #include "cachewright/redis/formats.hpp"
+#include "cachewright/redis/link.hpp"
 #include "cachewright/redis/router.hpp"
 
 namespace cachewright::detail::redis {
@@ -28,6 +30,7 @@ class Subscriber {
 
   Subscriber(Router& router, std::string origin, OnRound on_round)
       : router_{router},
+        directory_{router.directory},
         origin_{std::move(origin)},
         on_round_{std::move(on_round)},
         thread_{[this] { run(); }} {}
@@ -44,6 +47,7 @@ class Subscriber {
   /// Throws if a server refuses; if it is only unreachable, the listener is subscribed later.
   [[nodiscard]] Audience::Seat add(TierListener& listener, std::string channel, Duration period) {
     const auto seat = audience.join(listener, std::move(channel), period);
+    is_urgent_ = true;
     doorbell_.ring();
     try {
       audience.await_answer(seat, deadline_in(router_.timeout));
@@ -58,152 +62,183 @@ class Subscriber {
 
  private:
   using Member = Audience::Member;
-  static constexpr std::string_view flush_channel = "__redis__:invalidate";
-  static constexpr Duration reconnect_pause{100};
-
-  struct Link {
-    Link(const Router& router, std::shared_ptr<Node> its_node)
-        : node{std::move(its_node)},
-          inquirer{node->address, node->endpoint, router.timeout},
-          listener{node->address, node->endpoint, router.timeout} {}
-
-    std::shared_ptr<Node> node;
-    /// A demoted primary keeps its clients and answers PING, and a subscriber may not ask its role.
-    PrimaryConnection inquirer;
-    Connection listener;
-    bool is_tracking = false;
-    bool owes_pong = false;
-    std::string known_nodes;
-  };
+  using Nodes = std::map<Endpoint, std::shared_ptr<Node>>;
+  static constexpr Duration longest_period{1000};
+  static constexpr Duration pause_after_failure{100};
+  static constexpr Duration pause_after_change{20};
 
   void run() noexcept {
-    for (std::string last_complaint; !is_stopping_; links_.clear()) {
-      ++connection_number_;
-      try {
-        serve();
-        if (!is_stopping_) doorbell_.wait({}, Duration{20});
-      } catch (const std::exception& error) {
-        if (suspect_) std::exchange(suspect_, nullptr)->pool.close_all();
-        const bool is_new =
-            std::exchange(last_complaint, error.what()) != error.what() || has_beaten_;
-        has_beaten_ = false;
-        links_.clear();
-        audience.for_each([&](Member& member) { complain(member, error, is_new); });
-        if (!is_stopping_) doorbell_.wait({}, reconnect_pause);
-        if (!is_stopping_) router_.refresh_if_free();
-      }
+    while (!is_stopping_) {
+      Instant next = 0;
+      attempt([&] { next = try_heartbeat(); });
+      attempt([&] { hear_while(next, [&] { return !failure_; }); });
+      if (!failure_) continue;
+      attempt([&] {
+        const bool may_have_moved = report_failure();
+        hear_while(after(precise_now(), pause_after_failure), [] { return true; });
+        if (may_have_moved && !is_stopping_) directory_.refresh_if_free();
+      });
     }
   }
 
-  void complain(Member& member, const std::exception& error, bool is_new) {
-    const bool is_refusal = dynamic_cast<const InvalidArgument*>(&error) != nullptr;
-    if (is_new) member.listener.on_failure(error.what());
-    audience.answer(member,
-                    is_refusal ? std::make_exception_ptr(InvalidArgument{error.what()}) : nullptr);
-  }
-
-  /// Returns when there is a primary that it does not listen to.
-  void serve() {
-    std::vector<pollfd> sockets;
-    for (const auto map = router_.map(); const auto& node : map->nodes) {
-      suspect_ = node;
-      sockets.push_back({links_.emplace_back(router_, node).listener.socket(), POLLIN, 0});
-      node->note(links_.back().inquirer.id());
-    }
-    for (Instant last_ping = 0; !is_stopping_;) {
-      Duration period{1000};
-      const bool is_pinging = owes_pong() != links_.end() || ping_if_due(last_ping, period);
-      const Instant until = after(last_ping, is_pinging ? router_.timeout : period);
-      const Duration left = std::min(Duration{until - precise_now()}, Duration{1000});
-      sockets = doorbell_.wait(std::move(sockets), left);
-      auto socket = sockets.begin();
-      for (Link& link : links_) {
-        suspect_ = link.node;
-        if (socket++->revents != 0) {
-          hear(link);
-        } else if (link.owes_pong && left <= Duration{0}) {
-          link.listener.fail<Timeout>("timed out");
-        }
-      }
-      if (!is_pinging || owes_pong() != links_.end()) continue;
-      if (!hears_every_primary()) return;
-      note_successors(last_ping);
-      beat(last_ping);
+  template <class Step>
+  void attempt(Step step) noexcept {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      failure_.note(error);
     }
   }
 
-  std::list<Link>::iterator owes_pong() {
-    return std::ranges::find(links_, true, &Link::owes_pong);
+  /// One link's failure stops the heartbeat, but not the others: they may know its successor.
+  template <class Step>
+  void attempt_on(Link& link, Step step) {
+    try {
+      if (link.is_open()) step();
+    } catch (const std::exception& error) {
+      failure_.note(error);
+      link.close_if_broken(error);
+    }
   }
 
-  /// Subscribes new members on the way, and lowers `period` to the shortest that any wants.
-  bool ping_if_due(Instant& last_ping, Duration& period) {
+  /// Returns when the next try is due.
+  Instant try_heartbeat() {
+    update_links(is_urgent_.exchange(false));
+    const Instant sent = precise_now();
+    const Duration period = ping();
+    const Instant deadline = after(precise_now(), router_.timeout);
+    while (!is_stopping_ && std::ranges::any_of(links_, &Link::owes_replies)) hear(deadline);
+    if (is_stopping_) return 0;
+    if (!has_link_to_each_primary()) return after(precise_now(), pause_after_change);
+    if (failure_) return 0;
+    if (router_.is_cluster()) require_every_slot();
+    note_successors(sent);
+    beat(sent);
+    return after(sent, period);
+  }
+
+  /// Returns whether the failure suggests asking where the primaries are.
+  bool report_failure() {
+    ++era_;
+    try {
+      std::exchange(failure_, {}).rethrow();
+    } catch (const std::exception& error) {
+      const bool is_new = std::exchange(last_complaint_, error.what()) != error.what();
+      audience.for_each([&](Member& member) {
+        if (is_new) member.listener.on_failure(error.what());
+        // A member that came too late for this round is answered by the next.
+        if (member.requested_on == 0) return;
+        audience.answer(member, is_a<InvalidArgument>(error)
+                                    ? std::make_exception_ptr(InvalidArgument{error.what()})
+                                    : nullptr);
+      });
+      return !is_a<Refusal>(error) || !std::ranges::all_of(links_, &Link::is_open);
+    }
+  }
+
+  [[nodiscard]] Nodes nodes_to_hear() const {
+    Nodes nodes;
+    for (const auto map = directory_.map(); const auto& node : map->nodes)
+      nodes.emplace(node->endpoint, node);
+    for (const Link& link : links_) {
+      if (!link.is_open()) continue;
+      for (const auto& node : link.empty_primaries()) nodes.emplace(node->endpoint, node);
+    }
+    return nodes;
+  }
+
+  void update_links(bool is_urgent) {
+    Nodes nodes = nodes_to_hear();
+    if (links_.remove_if([&](const Link& link) { return !nodes.contains(link.node->endpoint); }) >
+        0)
+      ++era_;
+    for (Link& link : links_) {
+      const std::shared_ptr<Node> node = nodes.extract(link.node->endpoint).mapped();
+      if (node != link.node && link.is_open()) node->note(link.server());
+      link.node = node;
+    }
+    for (const auto& each : nodes) links_.emplace_back(each.second);
+    for (Link& link : links_) {
+      if (link.is_open() || is_stopping_) continue;
+      ++era_;
+      attempt([&] { link.open(router_.timeout, is_urgent); });
+    }
+  }
+
+  /// Subscribes members on the way, and returns the shortest period that any wants.
+  Duration ping() {
+    Duration period = longest_period;
     std::vector<std::string> channels;
     audience.for_each([&](Member& member) {
       period = std::min(period, member.period);
-      if (std::exchange(member.requested_on, connection_number_) != connection_number_)
-        channels.push_back(member.channel);
+      if (std::exchange(member.requested_on, era_) != era_) channels.push_back(member.channel);
     });
-    if (channels.empty() && precise_now() < after(last_ping, period)) return false;
-    last_ping = precise_now();
+    for (Link& link : links_) attempt_on(link, [&] { link.ping(channels); });
+    return period;
+  }
+
+  template <class Holds>
+  void hear_while(Instant until, Holds holds) {
+    while (!is_stopping_ && !is_urgent_ && precise_now() < until && holds()) hear(until);
+  }
+
+  /// Waits once. A link that owes replies and is silent at the deadline has timed out.
+  void hear(Instant deadline) {
+    std::vector<pollfd> sockets;
+    for (const Link& link : links_) sockets.push_back({link.socket(), POLLIN, 0});
+    const Duration left = std::min(Duration{deadline - precise_now()}, longest_period);
+    sockets = doorbell_.wait(std::move(sockets), left);
+    auto socket = sockets.begin();
     for (Link& link : links_) {
-      suspect_ = link.node;
-      if (!channels.empty() && !std::exchange(link.is_tracking, true)) watch_flushes(link.listener);
-      Pipeline pipeline;
-      for (const std::string& channel : channels) {
-        pipeline.command({"SUBSCRIBE", channel});
-        // A cluster passes every message to every node, so each node's scripts have their own
-        // channel.
-        if (router_.is_cluster())
-          pipeline.begin(2).word("SUBSCRIBE").word(channel, "{", link.inquirer.id().run());
-      }
-      link.listener.request(pipeline.command({"PING"}).bytes(), 0);
-      link.owes_pong = true;
-    }
-    return true;
-  }
-
-  /// Tracking a prefix that no key has reports nothing but FLUSHALL and FLUSHDB.
-  static void watch_flushes(Connection& connection) {
-    const auto id = std::to_string(connection.run({"CLIENT", "ID"})->integer);
-    connection.run({"CLIENT", "TRACKING", "ON", "REDIRECT", id, "BCAST", "PREFIX", "cw-none:"});
-    connection.run({"SUBSCRIBE", flush_channel});
-  }
-
-  void hear(Link& link) {
-    link.listener.receive();
-    while (const Reply reply = link.listener.next_reply()) {
-      check_reply(*reply, link.listener.name());
-      const auto parts = elements_of(*reply);
-      if (parts.size() == 3 && text_of(*parts[0]) == "message") {
-        std::string_view channel = text_of(*parts[1]);
-        deliver(take_until(channel, '{'), text_of(*parts[2]));
-      } else if (text_of(*reply) == "PONG" || (!parts.empty() && text_of(*parts[0]) == "pong")) {
-        link.owes_pong = false;
+      if (socket++->revents != 0) {
+        attempt_on(link, [&] { link.hear(std::bind_front(&Subscriber::deliver, this)); });
+      } else if (link.owes_replies() && left <= Duration{0}) {
+        attempt_on(link, [&] { link.time_out(); });
       }
     }
   }
 
-  bool hears_every_primary() {
-    const std::size_t turn = ++heartbeats_ % links_.size();
+  /// Asks the links, and the Sentinels, who the primaries are by now.
+  bool has_link_to_each_primary() {
+    const std::size_t turn = ++rounds_ % links_.size();
     for (std::size_t index = 0; Link & link : links_) {
-      suspect_ = link.node;
-      link.inquirer.inquire();
-      link.node->note(link.inquirer.id());
-
-      if (router_.is_cluster() && !compare_views(link, index++ == turn)) return false;
+      const bool is_its_turn = index++ == turn;
+      attempt_on(link, [&] {
+        link.inquire();
+        if (router_.is_cluster()) link.compare_views(directory_, is_its_turn);
+      });
     }
-    suspect_.reset();
-    if (router_.address.mode == Address::Mode::sentinel) router_.refresh();
-    return has_link_to_each();
+    if (router_.address.mode == Address::Mode::sentinel) attempt([&] { directory_.refresh(); });
+    if (directory_.take_news_of_another_cluster()) {
+      ++era_;
+      audience.for_each([](const Member& member) {
+        member.listener.on_failure(
+            "the Redis cluster has been made anew; joining it, and emptying the in-process tier");
+      });
+    }
+    const Nodes nodes = nodes_to_hear();
+    return nodes.size() == links_.size() && std::ranges::all_of(links_, [&](const Link& link) {
+             const auto node = nodes.find(link.node->endpoint);
+             return node != nodes.end() && node->second->cluster_id == link.node->cluster_id;
+           });
+  }
+
+  void require_every_slot() {
+    const auto map = directory_.map();
+    for (Link& link : links_) {
+      if (map->serves_slots(*link.node)) attempt_on(link, [&] { link.require_agreement(); });
+    }
+    if (failure_) failure_.rethrow();
+    if (!map->topology.is_complete())
+      throw Refusal{"some slots of the Redis cluster have no primary"};
   }
 
   void note_successors(Instant sent) {
     std::set<ServerId> ids;
     std::vector<Endpoint> successors;
     for (const Link& link : links_) {
-      ids.insert(link.inquirer.id());
-      if (!ids_.contains(link.inquirer.id())) successors.push_back(link.node->endpoint);
+      ids.insert(link.server());
+      if (!ids_.contains(link.server())) successors.push_back(link.node->endpoint);
     }
     on_round_(sent, successors);
     ids_ = std::move(ids);
@@ -211,32 +246,11 @@ class Subscriber {
     if (!successors.empty()) audience.for_each([](Member& member) { member.subscribed_on = 0; });
   }
 
-  /// A node hands a slot only to one that it knows. The list is costly, so it is read when its
-  /// length changes, and otherwise from the nodes in turn.
-  bool compare_views(Link& link, bool is_its_turn) {
-    std::string count{info_field(*link.inquirer.run({"CLUSTER", "INFO"}), "cluster_known_nodes")};
-    if (count == link.known_nodes && !is_its_turn) return true;
-    Topology view{text_of(*link.inquirer.run({"CLUSTER", "NODES"})), link.node->endpoint,
-                  router_.map()->topology.is_by_hostname};
-    const bool is_settled = view.is_settled;
-    link.known_nodes = router_.adopt_unless_older(std::move(view)) && is_settled ? count : "";
-    return has_link_to_each();
-  }
-
-  bool has_link_to_each() {
-    return std::ranges::all_of(router_.map()->nodes, [&](const std::shared_ptr<Node>& node) {
-      const auto link = std::ranges::find_if(
-          links_, [&](const Link& each) { return each.node->endpoint == node->endpoint; });
-      if (link != links_.end()) link->node = node;
-      return link != links_.end();
-    });
-  }
-
   void beat(Instant sent) {
-    has_beaten_ = true;
+    last_complaint_.clear();
     audience.for_each([&](Member& member) {
-      if (member.requested_on != connection_number_) return;
-      if (std::exchange(member.subscribed_on, connection_number_) != connection_number_) {
+      if (member.requested_on != era_) return;
+      if (std::exchange(member.subscribed_on, era_) != era_) {
         member.listener.on_invalidated({.everything = true});
       }
       member.listener.on_heartbeat(sent);
@@ -246,6 +260,7 @@ class Subscriber {
 
   void deliver(std::string_view channel, std::string_view notice) {
     if (channel == flush_channel) {
+      is_urgent_ = true;  // It may be loading a snapshot, which its id will show.
       audience.for_each(
           [](const Member& member) { member.listener.on_invalidated({.everything = true}); });
     } else if (notice.empty()) {
@@ -258,18 +273,20 @@ class Subscriber {
   }
 
   Router& router_;
+  Directory& directory_;
   const std::string origin_;
   const OnRound on_round_;
   Doorbell doorbell_;
   std::atomic<bool> is_stopping_{false};
+  std::atomic<bool> is_urgent_{false};  // The next heartbeat is not to wait.
 
   // The thread's own.
   std::list<Link> links_;
-  std::shared_ptr<Node> suspect_;  // The one being spoken to, should that fail.
   std::set<ServerId> ids_;
-  unsigned connection_number_ = 0;
-  std::size_t heartbeats_ = 0;
-  bool has_beaten_ = false;
+  unsigned era_ = 1;  // Goes up whenever notices may have been lost.
+  std::size_t rounds_ = 0;
+  BestFailure failure_;  // Since the last was reported.
+  std::string last_complaint_;
 
   std::thread thread_;
 };

@@ -2,6 +2,7 @@
 
 #include "cachewright/core/shared_tier.hpp"
 #include "cachewright/redis/client.hpp"
+#include "cachewright/redis/requirements.hpp"
 
 namespace cachewright::detail::redis {
 
@@ -99,7 +100,7 @@ class Tier final : public SharedTier {
   }
 
   std::shared_ptr<void> listen(TierListener& listener, Duration period) override {
-    require_permissions();
+    require_commands(here());
     const auto seat = client_->subscriber.add(listener, keys_.channel, period);
     return {&listener,
             [client = client_, seat](void*) { client->subscriber.audience.leave(seat); }};
@@ -141,22 +142,6 @@ class Tier final : public SharedTier {
       throw;
     }
     tell();
-  }
-
-  /// Finds out now what an ACL would otherwise refuse in the middle of a write.
-  void require_permissions() const {
-    Batch batch;
-    here()
-        .call(batch, Script::check, "", 3, HashSlot{0})
-        .word(keys_.channel)
-        .word(keys_.entry_prefix, "0")
-        .word(keys_.tag_key("0"));
-    try {
-      const std::string refused = answer_to(batch);
-      if (!refused.empty())
-        throw InvalidArgument{"Redis refuses a command that the cache needs: NOPERM " + refused};
-    } catch (const Unavailable&) {  // NOLINT(bugprone-empty-catch): a cache may start in an outage.
-    }
   }
 
   const std::shared_ptr<Client> client_;

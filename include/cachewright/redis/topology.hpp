@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <set>
 #include <vector>
 
 #include "cachewright/redis/connection.hpp"
@@ -19,9 +20,9 @@ namespace cachewright::detail::redis {
 
 struct Primary {
   Endpoint endpoint;
-  std::string id{};     // A cluster node's.
-  std::string alias{};  // Its host name if the endpoint has its address, and the other way round.
-  bool is_speaker = false;
+  std::string id{};       // A cluster node's.
+  std::string alias{};    // Its host name if the endpoint has its address, and the other way round.
+  std::size_t slots = 0;  // By the last view; a redirection does not change it.
 
   [[nodiscard]] bool is_at(const Endpoint& other) const {
     return endpoint.port == other.port && (endpoint.host == other.host || alias == other.host);
@@ -50,11 +51,58 @@ struct Topology {
     return static_cast<std::size_t>(found - primaries.begin());
   }
 
+  [[nodiscard]] bool lists(const Endpoint& endpoint) const {
+    return index_of(endpoint) < primaries.size() || std::ranges::count(replicas, endpoint) > 0;
+  }
+
+  [[nodiscard]] std::size_t slots_of(const std::string& id) const {
+    const auto found = std::ranges::find(primaries, id, &Primary::id);
+    return found == primaries.end() ? 0 : found->slots;
+  }
+
+  [[nodiscard]] bool is_complete() const noexcept { return served_slots == slot_count; }
+
+  [[nodiscard]] std::size_t nodes_shared_with(const Topology& view) const {
+    return static_cast<std::size_t>(
+        std::ranges::count_if(ids, [&](const std::string& id) { return view.ids.contains(id); }));
+  }
+
+  /// How many primaries serve exactly the same slots in `view`.
+  [[nodiscard]] std::size_t primaries_unchanged_in(const Topology& view) const {
+    std::set<std::string_view> unchanged;
+    for (const Primary& each : primaries) {
+      if (each.slots > 0) unchanged.insert(each.id);
+    }
+    for (std::size_t slot = 0; slot < slot_count; ++slot) {
+      const std::string& before = primaries[owners[slot]].id;
+      const std::string& now = view.primaries[view.owners[slot]].id;
+      if (before == now) continue;
+      unchanged.erase(before);
+      unchanged.erase(now);
+    }
+    return unchanged.size();
+  }
+
+  /// Whether `view` is of this cluster, perhaps a little earlier or later. It must list the nodes
+  /// that serve most slots here, and either most of all the nodes here or no others. A node that
+  /// was removed lists only itself, or the cluster that it has joined since.
+  [[nodiscard]] bool is_same_cluster(const Topology& view) const {
+    std::size_t slots = 0;
+    for (const Primary& each : primaries) slots += view.ids.contains(each.id) ? each.slots : 0;
+    const std::size_t shared = nodes_shared_with(view);
+    return view.served_slots > 0 && 2 * slots > served_slots &&
+           (2 * shared > ids.size() || shared == view.ids.size());
+  }
+
   std::vector<Primary> primaries;
   std::vector<Endpoint> replicas;
   std::vector<std::uint16_t> owners;  // A slot that nobody serves goes to the first, which says so.
-  std::uint64_t epoch = 0;            // The highest of any node; a failover raises it.
-  bool is_settled = true;             // No node is still joining; the Sentinel is among a majority.
+  std::size_t served_slots = 0;
+  std::set<std::string> ids;  // Of all the nodes, in any role or state.
+  std::string speaker_id;
+  std::uint64_t epoch = 0;        // The highest of any node.
+  std::uint64_t slots_epoch = 0;  // The highest of those with slots; a failover raises it.
+  bool is_settled = true;         // No node is still joining.
   bool is_by_hostname = false;
 
  private:
@@ -65,13 +113,15 @@ struct Topology {
     const std::string flags = ',' + std::string{fields[2]} + ',';
     const auto is = [&](std::string_view flag) { return flags.find(flag) != std::string::npos; };
     is_settled = is_settled && !is(",handshake,");
-    epoch = std::max(epoch, parse_integer<std::uint64_t>(fields[6]).value_or(0));
-    if (fields[1].empty() || is(",handshake,") || is(",noaddr,") || (is(",fail,") && line.empty()))
-      return;
+    const std::uint64_t its_epoch = parse_integer<std::uint64_t>(fields[6]).value_or(0);
+    epoch = std::max(epoch, its_epoch);
+    if (fields[1].empty() || is(",handshake,")) return;
+    ids.emplace(fields[0]);
+    if (is(",myself,")) speaker_id = fields[0];
+    if (is(",noaddr,") || (is(",fail,") && line.empty())) return;
     Primary node{announced_endpoint(take_until(fields[1], '@'), speaker), std::string{fields[0]}};
     take_until(fields[1], ',');
     node.alias = take_until(fields[1], ',');
-    node.is_speaker = is(",myself,");
     if (is_by_hostname && !node.alias.empty()) node.alias.swap(node.endpoint.host);
     if (!is(",master,")) return replicas.push_back(node.endpoint);
     const auto index = static_cast<std::uint16_t>(primaries.size());
@@ -82,89 +132,13 @@ struct Topology {
       const auto last = parse_integer<HashSlot>(range.substr(range.find('-') + 1));
       if (first && last && *first <= *last && *last < slot_count) {
         std::fill(owners.begin() + *first, owners.begin() + *last + 1, index);
+        const std::size_t count = std::size_t{1} + *last - *first;
+        primaries.back().slots += count;
+        served_slots += count;
+        slots_epoch = std::max(slots_epoch, its_epoch);
       }
     }
   }
-};
-
-/// Asks Sentinels or cluster nodes for the topology, staying with one for as long as it answers.
-class Discovery {
- public:
-  Discovery(const Address& address, Duration timeout)
-      : address_{address.mode == Address::Mode::sentinel ? address.for_sentinels() : address},
-        timeout_{timeout},
-        advisers_{address.seeds} {}
-
-  /// Throws what the last one asked threw, if none knows. A Sentinel that is cut off from the
-  /// majority is believed only if no other answers.
-  [[nodiscard]] Topology ask() {
-    if (address_.mode == Address::Mode::single) return Topology{address_.seeds.front()};
-    std::optional<Topology> doubtful;
-    // A connection that was kept may have been closed since, so its server gets a second turn.
-    for (std::size_t tries = advisers_.size() + (connection_ ? 1 : 0); tries-- > 0;) {
-      try {
-        if (!connection_) connection_.emplace(address_, advisers_.front(), timeout_);
-        if (address_.mode == Address::Mode::cluster) return ask_cluster();
-        if (doubtful.emplace(ask_sentinel()).is_settled) break;
-        move_on();
-      } catch (const Error&) {
-        move_on();
-        if (tries == 0 && !doubtful) throw;
-      }
-    }
-    return std::move(*doubtful);
-  }
-
- private:
-  void move_on() {
-    connection_.reset();
-    std::rotate(advisers_.begin(), advisers_.begin() + 1, advisers_.end());
-  }
-
-  Topology ask_sentinel() {
-    const Reply reply = connection_->run({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", address_.service});
-    const auto parts = elements_of(*reply);
-    if (parts.size() != 2)
-      connection_->fail<InvalidArgument>("the Sentinel knows no primary " + address_.service);
-    const std::string text = std::string{text_of(*parts[0])}.append(":").append(text_of(*parts[1]));
-    Topology topology{announced_endpoint(text, advisers_.front())};
-    const Reply quorum =
-        connection_->exchange(Pipeline{}.command({"SENTINEL", "CKQUORUM", address_.service}));
-    topology.is_settled = !text_of(*quorum).starts_with("NOQUORUM");
-    if (topology.is_settled) check_reply(*quorum, connection_->name());
-    return topology;
-  }
-
-  /// The next question goes to another node, in case this one is cut off from the rest.
-  Topology ask_cluster() {
-    const Reply nodes = connection_->run({"CLUSTER", "NODES"});
-    Topology topology{text_of(*nodes), advisers_.front()};
-    if (prefers_hostnames(topology)) topology = {text_of(*nodes), advisers_.front(), true};
-    connection_.reset();
-    advisers_ = address_.seeds;
-    advisers_.insert(advisers_.end(), topology.replicas.begin(), topology.replicas.end());
-    for (const Primary& each : topology.primaries) advisers_.push_back(each.endpoint);
-    std::swap(advisers_.front(), advisers_[++turn_ % advisers_.size()]);
-    return topology;
-  }
-
-  /// Only CLUSTER SLOTS follows the setting `cluster-preferred-endpoint-type`.
-  bool prefers_hostnames(const Topology& by_address) {
-    if (std::ranges::all_of(by_address.primaries, &std::string::empty, &Primary::alias))
-      return false;
-    const Reply slots = connection_->run({"CLUSTER", "SLOTS"});
-    return std::ranges::any_of(elements_of(*slots), [&](const redisReply* range) {
-      if (range->elements < 3 || range->element[2]->elements == 0) return false;
-      const std::string_view host = text_of(*range->element[2]->element[0]);
-      return !host.empty() && std::ranges::count(by_address.primaries, host, &Primary::alias) > 0;
-    });
-  }
-
-  const Address address_;
-  const Duration timeout_;
-  std::vector<Endpoint> advisers_;
-  std::optional<Connection> connection_;
-  std::size_t turn_ = 0;
 };
 
 }  // namespace cachewright::detail::redis

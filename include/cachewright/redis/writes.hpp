@@ -76,6 +76,7 @@ class Writes {
   void clear() const {
     keys_.for_every_slot(
         [&](Batch& batch, HashSlot slot) {
+          if (!keys_.router.is_cluster()) keys_.call(batch, Script::clear, token_, 0, slot);
           const std::string generation = keys_.generation_key(slot);
           for (const char* suffix : {"", ":filter", ":next"})
             batch.add(slot, 2).word("UNLINK").word(generation, suffix);
