@@ -21,15 +21,16 @@ class SentinelDiscovery {
   /// Throws unless a Sentinel that is among a majority knows. Only the first call makes do with one
   /// that is cut off.
   [[nodiscard]] Endpoint ask() {
-    std::optional<Answer> kept = std::exchange(adviser_, std::nullopt);
     bool is_disputed = false;
-    try {
-      if (kept) ask(*kept);
-      if (kept && kept->has_quorum && kept->primary == primary_) adviser_ = std::move(kept);
-      if (adviser_) return primary_;
-      is_disputed = kept && kept->has_quorum;
-    } catch (const Error&) {
-      failed_.push_back(kept->sentinel);  // It is asked again, after the others.
+    if (adviser_) {
+      try {
+        ask(*adviser_);
+        if (adviser_->has_quorum && adviser_->primary == primary_) return primary_;
+        is_disputed = adviser_->has_quorum;
+      } catch (const Error&) {
+        failed_.push_back(adviser_->sentinel);  // It is asked again, after the others.
+      }
+      adviser_.reset();
     }
     return primary_ = throttle_.run([&] { return poll(is_disputed); });
   }
