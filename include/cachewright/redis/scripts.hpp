@@ -360,8 +360,7 @@ return ''
 
     // check(channel, entry, tag, owners): tries each command that a tier sends, or its scripts do,
     // in a way that changes nothing. The entry, the tag and the token are unused ones. Returns
-    // pairs
-    // of a command and its error; the caller knows which errors matter.
+    // pairs of a command and its error; the caller knows which errors matter.
     R"lua(
 local entry, tag, owners, spare = ARGV[5], ARGV[6], ARGV[7], generation_key .. ':' .. token
 local problems = {}
