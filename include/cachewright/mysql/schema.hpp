@@ -3,6 +3,7 @@
 // Reads a table's definition from the server.
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <string>
@@ -103,41 +104,48 @@ struct ForeignKey {
   std::string parent_database;
   std::string parent_table;
   std::string parent_column;
-  bool acts_on_delete = false;
-  bool acts_on_update = false;
-  bool may_erase = false;  // Otherwise a delete at most sets the child's column to NULL.
+  bool acts_on_delete = true;
+  bool acts_on_update = true;
+  bool may_erase = true;  // Otherwise a delete at most sets the child's column to NULL.
 };
+CACHEWRIGHT_LEFT_OUT(ForeignKey, acts_on_delete, acts_on_update, may_erase)
 CACHEWRIGHT_FIELDS(ForeignKey, name, child_table, child_column, parent_database, parent_table,
-                   parent_column, acts_on_delete, acts_on_update, may_erase)
+                   parent_column)
 
 /// The columns of a key come together. MariaDB hides the actions from a user who may only SELECT;
-/// such a key is taken to act.
+/// such a key is taken to act. The two views are not joined, since MariaDB would then read them
+/// whole.
 [[nodiscard]] inline std::vector<ForeignKey> foreign_keys_of(Database& database,
                                                              const std::set<std::string>& tables,
                                                              const std::string& schema) {
   const std::string is_wanted = " = ? AND table_name IN (" + repeat("?", tables.size()) + ')';
-  Cells parameters;
-  for (int use = 0; use < 2; ++use) {
-    parameters.emplace_back(schema);
-    parameters.insert(parameters.end(), tables.begin(), tables.end());
-  }
-  return ask<ForeignKey>(
+  Cells parameters{schema};
+  parameters.insert(parameters.end(), tables.begin(), tables.end());
+  auto keys = ask<ForeignKey>(
       database,
-      "SELECT name, child_table, column_name AS child_column,"
+      "SELECT constraint_name AS name, table_name AS child_table, column_name AS child_column,"
       " referenced_table_schema AS parent_database, referenced_table_name AS parent_table,"
-      " referenced_column_name AS parent_column,"
-      " COALESCE(delete_rule, '') NOT IN ('RESTRICT', 'NO ACTION') AS acts_on_delete,"
-      " COALESCE(update_rule, '') NOT IN ('RESTRICT', 'NO ACTION') AS acts_on_update,"
-      " COALESCE(delete_rule, 'CASCADE') = 'CASCADE' AS may_erase"
-      " FROM (SELECT k.*, constraint_name AS name, table_name AS child_table"
-      " FROM information_schema.key_column_usage k WHERE referenced_table_name IS NOT NULL AND "
-      "table_schema" +
-          is_wanted +
-          ") k LEFT JOIN (SELECT constraint_name AS name, table_name AS child_table,"
-          " delete_rule, update_rule FROM information_schema.referential_constraints WHERE "
-          "constraint_schema" +
-          is_wanted + ") r USING (name, child_table) ORDER BY child_table, name, ordinal_position",
+      " referenced_column_name AS parent_column FROM information_schema.key_column_usage"
+      " WHERE referenced_table_name IS NOT NULL AND table_schema" +
+          is_wanted,
       parameters);
+  if (keys.empty()) return keys;
+  std::ranges::sort(keys, {},
+                    [](const ForeignKey& key) { return std::tie(key.child_table, key.name); });
+  for (const auto& [table, name, on_delete, on_update] : ask<std::array<std::string, 4>>(
+           database,
+           "SELECT table_name, constraint_name, delete_rule, update_rule"
+           " FROM information_schema.referential_constraints WHERE constraint_schema" +
+               is_wanted,
+           parameters)) {
+    for (ForeignKey& key : keys) {
+      if (key.child_table != table || key.name != name) continue;
+      key.acts_on_delete = on_delete != "RESTRICT" && on_delete != "NO ACTION";
+      key.acts_on_update = on_update != "RESTRICT" && on_update != "NO ACTION";
+      key.may_erase = on_delete == "CASCADE";
+    }
+  }
+  return keys;
 }
 
 struct Index {

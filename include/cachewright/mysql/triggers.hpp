@@ -30,11 +30,12 @@ template <class Row>
   const std::string events = action == Action::any    ? ""
                              : action == Action::save ? " AND event_manipulation <> 'DELETE'"
                                                       : " AND event_manipulation = 'DELETE'";
-  return ask_about<Bodies::value_type>(database,
-                                       "SELECT action_statement FROM information_schema.triggers"
-                                       " WHERE event_object_schema = DATABASE()" +
-                                           events + " AND event_object_table",
-                                       tables);
+  const std::string from =
+      " FROM information_schema.triggers WHERE event_object_schema = DATABASE()" + events +
+      " AND event_object_table";
+  // For the bodies, MariaDB makes a table on disk even if there are none.
+  if (ask_about<int>(database, "SELECT 1" + from, tables).empty()) return {};
+  return ask_about<Bodies::value_type>(database, "SELECT action_statement" + from, tables);
 }
 
 /// Whether `triggers_on` would list any that the table has. MariaDB shows them to whoever may write
