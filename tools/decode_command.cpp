@@ -27,6 +27,11 @@ class KeyPrinter final : public cdc::ChangeSink {
     return key_;
   }
 
+  std::vector<std::shared_ptr<const cdc::Interest>> interests() override {
+    table_ = "?";
+    return {key_};
+  }
+
   void on_row(const cdc::Interest& /*table*/, const cdc::RowChange& change) override {
     using Kind = cdc::RowChange::Kind;
     // An update may come without its old row.
@@ -38,7 +43,7 @@ class KeyPrinter final : public cdc::ChangeSink {
     std::cout << before << (after != before ? after : "");
   }
 
-  void on_statement(std::string_view sql) override {
+  void on_statement(std::string_view sql, std::string_view /*default_database*/) override {
     std::cerr << source_.where() << ": a statement, with no keys: " << printable(sql.substr(0, 200))
               << '\n';
   }

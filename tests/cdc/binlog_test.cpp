@@ -1,58 +1,8 @@
 #include "cachewright/journal.hpp"
 #include "cachewright/redis.hpp"
-#include "cdc/recorder.hpp"
+#include "cdc/follower.hpp"
 
 namespace support::binlog_test {
-
-/// A consumer on a thread, with a table `marks` to tell when it has caught up.
-class Follower {
- public:
-  explicit Follower(const cw::MySql& database)
-      : database_{database}, consumer{database, log.hook()} {
-    database.execute("CREATE TABLE IF NOT EXISTS marks (id INT PRIMARY KEY AUTO_INCREMENT)");
-    consumer.follow(marks_, {"marks", {"id"}});
-  }
-
-  /// Returns what the start itself invalidated.
-  Seen start(const std::filesystem::path& checkpoint = {}, const std::string& url = "") {
-    source_.emplace(url.empty() ? database_ : cw::MySql{url}, checkpoint);
-    thread_ = std::jthread{[this](const std::stop_token& stop) { consumer.run(*source_, stop); }};
-    return after({});
-  }
-
-  void stop() {
-    thread_ = {};
-    source_.reset();
-  }
-
-  /// Runs the statements in one session, and returns what they invalidated.
-  Seen after(const std::vector<std::string>& statements) {
-    const auto& address = cw::detail::mysql::database_of(database_).address();
-    cw::detail::mysql::Connection session{address, 20s};
-    for (const std::string& sql : statements) session.command(sql);
-    // Twice, since a clearing in the same batch takes the mark's place.
-    for (int round = 0; round < 2; ++round) {
-      marks_->take();
-      const auto mark =
-          std::to_string(database_.execute("INSERT INTO marks VALUES ()").last_insert_id);
-      EXPECT_TRUE(eventually([&] { return marks_->has(mark) || marks_->has("*"); })) << log.text();
-    }
-    return tier->take();
-  }
-
- private:
-  cw::MySql database_;
-  std::shared_ptr<Recorder> marks_ = std::make_shared<Recorder>();
-
- public:
-  const std::shared_ptr<Recorder> tier = std::make_shared<Recorder>();
-  Log log;
-  cw::Cdc consumer;
-
- private:
-  std::optional<cw::BinlogSource> source_;
-  std::jthread thread_;
-};
 
 class Binlog : public WithMySql {
  protected:
@@ -90,8 +40,9 @@ TEST_F(Binlog, TagsTakeTheValuesBeforeAndAfter) {
   follower.consumer.follow(follower.tier, {.table = "t", .tags = {"all", "{y}/{b}/{e}/{m}/{w}"}});
   follower.start();
   EXPECT_EQ(follower.after(
-                {"INSERT INTO t VALUES (1, 2024, 257, 'b', -3, 'añ')", "UPDATE t SET e = 'a'"}),
-            (Seen{"#all", "#2024/257/a/-3/añ", "#2024/257/b/-3/añ"}));
+                {"INSERT INTO t VALUES (1, 2024, 257, 'b', -3, '1€')", "UPDATE t SET e = 'a'"}),
+            (Seen{"#all", "#2024/257/a/-3/1€", "#2024/257/A/-3/1€", "#2024/257/b/-3/1€",
+                  "#2024/257/B/-3/1€"}));
   EXPECT_EQ(follower.after({"SET binlog_row_image = MINIMAL", "DELETE FROM t"}), Seen{"*"});
 }
 

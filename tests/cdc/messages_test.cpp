@@ -26,24 +26,24 @@ class Messages : public WithMySql {
   Log log;
   cw::Cdc consumer{db, log.hook()};
   const std::string key =
-      cw::key_text(std::tuple{-7, ~std::uint64_t{0}, std::string{"é:"}, std::string{"\xff{\0", 3}});
+      cw::key_text(std::tuple{-7, ~std::uint64_t{0}, std::string{"€:"}, std::string{"\xff{\0", 3}});
   const std::string other = "8" + key.substr(2);
 };
 
 TEST_F(Messages, EveryFormatGivesTheApplicationsKeyText) {
-  const Seen both{key, other, "#{it's}", "#{x}"};
+  const Seen both{key, other, "#{it's}", "#{IT'S}", "#{x}", "#{X}"};
   EXPECT_EQ(after(Format::canal,
                   R"({"database":"shop","table":"T","type":"UPDATE","isDdl":false,"data":[{"i":"-7",
-                  "U":"018446744073709551615","s":"é:","b":"ÿ{","e":"2"}],"old":[{"i":"8","e":"1"}]})"),
+                  "U":"018446744073709551615","s":"€:","b":"ÿ{","e":"2"}],"old":[{"i":"8","e":"1"}]})"),
             both);
   EXPECT_EQ(
       after(Format::maxwell,
             R"({"database":"shop","table":"t","type":"update","old":{"i":8,"e":"x"},"data":{"i":-7,
-                  "u":18446744073709551615,"s":"\u00e9:","b":"/3s=","e":"it's",
+                  "u":18446744073709551615,"s":"\u20ac:","b":"/3s=","e":"it's",
                   "wide":123456789012345678901234567890}})"),
       both);
   for (const std::string unsigned_max : {"-1", "\"AP//////////\""}) {
-    const std::string rest = R"(,"s":"é:","b":"/3sA","u":)" + unsigned_max + '}';
+    const std::string rest = R"(,"s":"€:","b":"/3sA","u":)" + unsigned_max + '}';
     std::string event = R"("op":"u","before":{"i":8,"e":"x")" + rest;
     event = debezium(event.append(R"(,"after":{"i":-7,"e":"it's")").append(rest));
     EXPECT_EQ(after(Format::debezium, event), both);

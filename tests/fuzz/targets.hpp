@@ -7,6 +7,8 @@
 #include "cachewright/cdc/binlog/decoder.hpp"
 #include "cachewright/cdc/messages/decoder.hpp"
 #include "cachewright/cdc/messages/splitter.hpp"
+#include "cachewright/cdc/sql/reach.hpp"
+#include "cachewright/cdc/text_forms.hpp"
 #include "cachewright/codec/value_bytes.hpp"
 
 namespace fuzz {
@@ -27,6 +29,8 @@ class Sink final : public cdc::ChangeSink {
     return interest_;
   }
 
+  std::vector<std::shared_ptr<const cdc::Interest>> interests() override { return {interest_}; }
+
   void on_row(const cdc::Interest& table, const cdc::RowChange& change) override {
     using Family = cw::detail::mysql::Column::Family;
     ++reports;
@@ -36,16 +40,16 @@ class Sink final : public cdc::ChangeSink {
         for (const Family family :
              {Family::integer, Family::text, Family::binary, Family::enumeration}) {
           column_.family = family;
-          static_cast<void>(cdc::text_of(field, column_));
+          if (const auto text = cdc::text_of(field, column_)) {
+            expect(cdc::forms_of(*text).front() == *text);
+          }
         }
       }
     }
   }
 
-  void on_statement(std::string_view sql) override {
-    const cdc::Statement statement{sql};
-    reports +=
-        statement.kind() == cdc::Statement::Kind::unknown || statement.mentions("t") ? 1U : 0U;
+  void on_statement(std::string_view sql, std::string_view default_database) override {
+    reports += cdc::reach_of(sql, default_database).is_unbounded ? 1U : 0U;
   }
   void on_doubt(const cdc::Interest*, const std::string&) override { ++reports; }
   void on_no_change() override { ++reports; }
@@ -88,7 +92,7 @@ inline void messages(std::string_view bytes) {
        {cw::MessageFormat::canal, cw::MessageFormat::debezium, cw::MessageFormat::maxwell}) {
     cdc::MessageDecoder decoder{format};
     for (const std::string& message : whole)
-      decoder.decode(message, sink, [] { return std::string{}; });
+      decoder.decode({message, whole.front()}, sink, [] { return std::string{}; });
   }
 }
 

@@ -40,6 +40,12 @@ struct Field {
 struct Interest {
   std::vector<std::string> names;
   std::vector<std::size_t> ordinals;  // From 0.
+
+  // Of the whole table, where they are known.
+  std::string database{};
+  std::string name{};
+  std::vector<std::string> all_columns{};
+  std::vector<std::string> primary_key{};
 };
 
 /// One field for each column of the interest.
@@ -61,15 +67,27 @@ class ChangeSink {
   /// Null if the table's rows do not matter. An empty `database` stands for any.
   virtual std::shared_ptr<const Interest> interest_in(std::string_view database,
                                                       std::string_view table) = 0;
+  /// Every table whose rows matter, for a row that does not say which table it is of.
+  virtual std::vector<std::shared_ptr<const Interest>> interests() { return {}; }
+  /// Whether the rules' database is known to have such a table, whether or not it matters.
+  virtual bool has_table(std::string_view /*name*/) { return false; }
   virtual void on_row(const Interest& table, const RowChange& change) = 0;
-  /// DDL, or a change in statement format.
-  virtual void on_statement(std::string_view sql) = 0;
+  /// DDL, or a change in statement format. `default_database` is empty if it is not known.
+  virtual void on_statement(std::string_view sql, std::string_view default_database) = 0;
   /// Rows of `table`, or with null of any table, may have changed.
   virtual void on_doubt(const Interest* table, const std::string& cause) = 0;
   /// A message that changes nothing, such as a tombstone or a heartbeat.
   virtual void on_no_change() = 0;
   /// When the server made the change being reported, in milliseconds since 1970.
   virtual void on_time(std::int64_t milliseconds) = 0;
+
+  /// Whether some cache has no shared tier, so that no other process can invalidate it.
+  [[nodiscard]] virtual bool has_private_cache() const { return false; }
+  [[nodiscard]] virtual bool has_shared_tier() const { return true; }
+  /// Changes may have gone to another process's consumer, which cannot reach private caches.
+  virtual void on_private_doubt(const std::string& /*cause*/) {}
+  /// The source resumes where some consumer was told to `keep_mark`.
+  virtual void on_resume(std::string_view /*mark*/) {}
 
  protected:
   ~ChangeSink() = default;
@@ -91,6 +109,12 @@ class ChangeSource {
 
   /// All that was reported has been applied. Unless `is_last`, recording that may be put off.
   virtual void acknowledge(bool is_last) = 0;
+
+  /// Whether `TRUNCATE` and DDL may go unreported, so that the consumer must watch the tables.
+  [[nodiscard]] virtual bool may_omit_statements() const { return false; }
+
+  /// Text that stands for the state of those tables, to store with the next acknowledgement.
+  virtual void keep_mark(const std::string& /*mark*/) {}
 };
 
 }  // namespace cachewright::detail::cdc

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <stop_token>
 #include <thread>
@@ -8,6 +9,7 @@
 #include "cachewright/cdc/messages/decoder.hpp"
 #include "cachewright/cdc/router.hpp"
 #include "cachewright/cdc/targets.hpp"
+#include "cachewright/cdc/watch/table_watch.hpp"
 #include "cachewright/mysql/client.hpp"
 
 namespace cachewright {
@@ -33,8 +35,9 @@ class Cdc {
     detail::cdc::Target target = detail::cdc::target_for(cache, rule);
     detail::require(!rule.reload || target.reload, "reload needs a cache that owns its loader");
     if (!rule.reload) target.reload = nullptr;
-    router_.add(rule);
+    router_.add(rule, target.is_private);
     targets_.push_back(std::move(target));
+    watch_.add(rule.table);
   }
 
   /// Applies the source's changes until it ends or `stop` is requested. Failures are reported and
@@ -42,37 +45,46 @@ class Cdc {
   ///
   /// Returns false if it was stopped with changes unapplied, which a pipe cannot deliver again.
   bool run(detail::cdc::ChangeSource& source, const std::stop_token& stop = {}) {
-    using Flow = detail::cdc::ChangeSource::Flow;
-    for (bool has_ended = false; (!has_ended || router_.load() > 0) && !stop.stop_requested();) {
-      Flow flow = Flow::ended;
-      const bool is_read = has_ended || attempt([&] { flow = gather(source); });
-      has_ended = is_read && flow == Flow::ended;
-      while (!attempt([&] { apply(); })) {
-        if (stop.stop_requested()) return false;
-      }
-      if (router_.load() > 0) continue;
-      if (is_read && flow != Flow::delivered) router_.latest_change.reset();
-      attempt([&] { source.acknowledge(false); });
-    }
-    return router_.load() == 0 && attempt([&] { source.acknowledge(true); });
+    const bool needs_watch = source.may_omit_statements();
+    needs_watch ? watch_.start() : watch_.stop();
+    const bool is_complete = follow_source(source, stop, needs_watch);
+    watch_.stop();
+    return is_complete;
   }
 
   /// Applies messages from a queue of your own. Acknowledge them once this returns; if it throws,
   /// call it again. A message that cannot be read clears the caches.
-  void consume(MessageFormat format, std::span<const std::string_view> messages) {
-    detail::cdc::MessageDecoder decoder{format};
-    for (const std::string_view& message : messages) {
+  ///
+  /// It also clears the caches of tables that were truncated or replaced, so while the queue is
+  /// idle, call it about once a second with no messages.
+  void consume(MessageFormat format, std::span<const CdcMessage> messages) {
+    watch_.start();
+    router_.begin_batch();
+    detail::cdc::MessageDecoder& decoder = decoders_.try_emplace(format, format).first->second;
+    for (const CdcMessage& message : messages) {
       decoder.decode(message, router_, [&] {
         return "message " + std::to_string(&message - messages.data() + 1) + " of the batch";
       });
     }
+    note_replaced_tables();
     apply();
     if (router_.load() > 0) throw Unavailable{"a commit is not yet known to be visible"};
     router_.latest_change.reset();
     publish();
   }
 
-  void consume(MessageFormat format, std::string_view message) { consume(format, {&message, 1}); }
+  /// The same for messages without their keys and topics, which only flattened rows need.
+  void consume(MessageFormat format, std::span<const std::string_view> values) {
+    std::vector<CdcMessage> messages;
+    for (const std::string_view value : values) messages.push_back({value});
+    consume(format, messages);
+  }
+
+  void consume(MessageFormat format, const CdcMessage& message) {
+    consume(format, std::span{&message, 1});
+  }
+
+  void consume(MessageFormat format, std::string_view value) { consume(format, CdcMessage{value}); }
 
   [[nodiscard]] CdcStats stats() const {
     const std::lock_guard lock{mutex_};
@@ -84,6 +96,43 @@ class Cdc {
   static constexpr std::size_t most_pending = 500'000;
   static constexpr Duration retry_pause{200};
   static constexpr Duration usual_commit{3};
+
+  bool follow_source(detail::cdc::ChangeSource& source, const std::stop_token& stop,
+                     bool needs_watch) {
+    using Flow = detail::cdc::ChangeSource::Flow;
+    for (bool has_ended = false; (!has_ended || router_.load() > 0) && !stop.stop_requested();) {
+      Flow flow = Flow::ended;
+      const bool is_read = has_ended || attempt([&] { flow = gather(source); });
+      has_ended = is_read && flow == Flow::ended;
+      if (needs_watch) source.keep_mark(note_replaced_tables());
+      while (!attempt([&] { apply(); })) {
+        if (stop.stop_requested()) return false;
+      }
+      if (router_.load() > 0) continue;
+      if (is_read && flow != Flow::delivered) router_.latest_change.reset();
+      attempt([&] { source.acknowledge(false); });
+    }
+    return router_.load() == 0 && attempt([&] { source.acknowledge(true); });
+  }
+
+  /// Returns the mark for the tables as they are once the clearings have been applied.
+  std::string note_replaced_tables() {
+    detail::cdc::TableWatch::Findings findings = watch_.take();
+    for (const std::string& table : findings.replaced) {
+      router_.on_replaced(table, "the table was truncated, altered or replaced");
+    }
+    for (const std::string& mark : std::exchange(router_.resumed_marks, {})) {
+      for (const std::string& table : watch_.replaced_since(mark)) {
+        router_.on_replaced(table, "it may have been truncated or replaced while no consumer ran");
+      }
+    }
+    try {
+      if (findings.failure) std::rethrow_exception(findings.failure);
+    } catch (const Error&) {
+      note_error();
+    }
+    return std::move(findings.mark);
+  }
 
   template <class Step>
   bool attempt(Step step) {
@@ -115,6 +164,7 @@ class Cdc {
   /// Waits for one change, and then takes only what is already there.
   detail::cdc::ChangeSource::Flow gather(detail::cdc::ChangeSource& source) {
     using Flow = detail::cdc::ChangeSource::Flow;
+    router_.begin_batch();
     Flow flow = source.poll(router_, Duration{100});
     const Instant until = detail::after(detail::coarse_now(), Duration{50});
     while (flow == Flow::delivered && router_.load() < batch_size && detail::coarse_now() < until) {
@@ -136,7 +186,7 @@ class Cdc {
     }
     invalidate();
     for (std::size_t rule = 0; rule < targets_.size(); ++rule) {
-      finish(targets_[rule], std::exchange(router_.pending[rule], {}));
+      finish(targets_[rule], std::exchange(router_.pending[rule], {}).targets);
     }
     router_.last_warning.clear();
   }
@@ -159,9 +209,9 @@ class Cdc {
 
   void invalidate() {
     for (std::size_t rule = 0; rule < targets_.size(); ++rule) {
-      TierTargets& targets = router_.pending[rule];
-      targets.drop_repeats();
-      while (!targets.empty() && !targets_[rule].invalidate(targets)) {
+      detail::cdc::Batch& batch = router_.pending[rule];
+      batch.targets.drop_repeats();
+      while (batch.size() > 0 && !targets_[rule].invalidate(batch)) {
         router_.clear(rule, "a key does not fit the cache's key type");
       }
     }
@@ -183,7 +233,9 @@ class Cdc {
   const EventHook on_event_;
   CdcStats stats_;
   detail::cdc::Router router_{database_, stats_, on_event_};
-  std::vector<detail::cdc::Target> targets_;  // One for each rule.
+  std::vector<detail::cdc::Target> targets_;                       // One for each rule.
+  std::map<MessageFormat, detail::cdc::MessageDecoder> decoders_;  // For `consume`.
+  detail::cdc::TableWatch watch_{database_};
   mutable std::mutex mutex_;
   CdcStats published_;  // Guarded by `mutex_`.
 };

@@ -43,13 +43,14 @@ class FileSource final : public detail::cdc::ChangeSource {
     }
     const auto take = [&](std::string_view message, std::uint64_t line) {
       line_ = line;
-      decoder_.decode(message, sink, [&] { return where(); });
+      decoder_.decode({message}, sink, [&] { return where(); });
     };
     size > 0 ? splitter_.feed(chunk, take) : splitter_.finish(take);
     return size > 0 ? Flow::delivered : Flow::ended;
   }
 
   void acknowledge(bool /*is_last*/) override {}
+  [[nodiscard]] bool may_omit_statements() const override { return true; }
 
   /// The file, and the line on which the latest message began.
   [[nodiscard]] std::string where() const { return name_ + ", line " + std::to_string(line_); }

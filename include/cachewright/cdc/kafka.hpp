@@ -59,7 +59,7 @@ class KafkaSource final : public detail::cdc::ChangeSource {
       sink.on_doubt(nullptr, where() + ": earlier messages were deleted unread");
     }
     if (!is_end)
-      decoder_.decode({static_cast<const char*>(message->payload), message->len}, sink, where);
+      decoder_.decode({{static_cast<const char*>(message->payload), message->len}}, sink, where);
     progress = {message->offset + (is_end ? 0 : 1), true};
     return Flow::delivered;
   }

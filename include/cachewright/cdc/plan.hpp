@@ -36,8 +36,6 @@ struct TablePlan : Interest {
     std::vector<std::size_t> on_update_of;
   };
 
-  std::string database;
-  std::string name;
   std::vector<mysql::Column> columns;
   std::vector<Mapping> mappings;
   std::vector<Cascade> cascades;
@@ -65,6 +63,11 @@ class Plan {
       flaws.push_back(mapping.flaw);
       table.mappings.push_back(std::move(mapping));
     }
+    for (const std::string& name : mysql::ask<std::string>(
+             database, "SELECT table_name FROM information_schema.tables WHERE table_schema = ?",
+             {home_})) {
+      tables_at_home_.insert(lowercase(name));
+    }
   }
 
   /// Letter case is ignored, as some servers ignore it.
@@ -75,6 +78,11 @@ class Plan {
   }
 
   [[nodiscard]] auto& tables() const noexcept { return tables_; }
+
+  /// Whether the rules' database had such a table, with or without a rule.
+  [[nodiscard]] bool has_table(std::string_view name) const {
+    return tables_at_home_.contains(lowercase(name));
+  }
 
   bool has_full_images;
   std::vector<std::string> flaws;  // One for each rule.
@@ -97,9 +105,16 @@ class Plan {
     return *table;
   }
 
-  const std::vector<mysql::Column>& definition_of(const TablePlan& table) {
+  const std::vector<mysql::Column>& definition_of(TablePlan& table) {
     std::vector<mysql::Column>& columns = definitions_[&table];
-    if (columns.empty()) columns = mysql::columns_of(database_, table.name, table.database);
+    if (!columns.empty()) return columns;
+    columns = mysql::columns_of(database_, table.name, table.database);
+    for (const mysql::Column& column : columns) table.all_columns.push_back(column.name);
+    table.primary_key =
+        mysql::ask<std::string>(database_,
+                                "SELECT column_name FROM information_schema.columns"
+                                " WHERE table_schema = ? AND table_name = ? AND column_key = 'PRI'",
+                                {table.database, table.name});
     return columns;
   }
 
@@ -174,6 +189,7 @@ class Plan {
 
   mysql::Database& database_;
   std::string home_;
+  std::set<std::string> tables_at_home_;  // In lower case.
   std::map<Name, std::shared_ptr<TablePlan>> tables_;
   std::map<const TablePlan*, std::vector<mysql::Column>> definitions_;
 };

@@ -45,7 +45,7 @@ class RabbitMqSource final : public detail::cdc::ChangeSource {
     has_gap_ = reply.library_error == AMQP_STATUS_UNEXPECTED_STATE && is_cancelled();
     check(reply);
     const std::unique_ptr<amqp_envelope_t, Free> owned{&envelope};
-    decoder_.decode(text_of(envelope.message.body), sink,
+    decoder_.decode({text_of(envelope.message.body)}, sink,
                     [&] { return queue_ + ", delivery " + std::to_string(envelope.delivery_tag); });
     unacknowledged_ = envelope.delivery_tag;
     return Flow::delivered;

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <optional>
 
-#include "cachewright/cdc/field_text.hpp"
-#include "cachewright/cdc/plan.hpp"
-#include "cachewright/cdc/statement.hpp"
+#include "cachewright/cdc/row_names.hpp"
+#include "cachewright/cdc/sql/side_effects.hpp"
+#include "cachewright/cdc/sql/statement.hpp"
 #include "cachewright/cdc/stats.hpp"
 #include "cachewright/core/event.hpp"
-#include "cachewright/core/shared_tier.hpp"
 
 namespace cachewright::detail::cdc {
 
@@ -19,11 +18,12 @@ class Router final : public ChangeSink {
       : database_{database}, stats_{stats}, on_event_{std::move(on_event)} {}
 
   /// Throws `InvalidArgument` if the rule does not fit its table.
-  void add(const CdcRule& rule) {
+  void add(const CdcRule& rule, bool is_private) {
     if (const std::string flaw = Plan{database_, {rule}}.flaws.front(); !flaw.empty()) {
       throw InvalidArgument{flaw};
     }
     rules_.push_back(rule);
+    is_private_.push_back(is_private);
     pending.emplace_back();
     replan_at_ = 0;
   }
@@ -31,9 +31,7 @@ class Router final : public ChangeSink {
   /// The number of keys, tags and clearings that are waiting.
   [[nodiscard]] std::size_t load() const noexcept {
     std::size_t total = 0;
-    for (const TierTargets& each : pending) {
-      total += each.keys.size() + each.tags.size() + (each.everything ? 1 : 0);
-    }
+    for (const Batch& each : pending) total += each.size();
     return total;
   }
 
@@ -42,6 +40,15 @@ class Router final : public ChangeSink {
     return has_plan() ? plan_->find(database, table) : nullptr;
   }
 
+  std::vector<std::shared_ptr<const Interest>> interests() override {
+    std::vector<std::shared_ptr<const Interest>> all;
+    if (!has_plan()) return all;
+    for (const auto& [name, table] : plan_->tables()) all.push_back(table);
+    return all;
+  }
+
+  bool has_table(std::string_view name) override { return plan_ && plan_->has_table(name); }
+
   void on_row(const Interest& interest, const RowChange& change) override {
     const auto& table = static_cast<const TablePlan&>(interest);
     ++stats_.rows;
@@ -49,7 +56,7 @@ class Router final : public ChangeSink {
       return on_doubt(&table, "messages need binlog_row_image = FULL");
     }
     for (const TablePlan::Mapping& mapping : table.mappings) {
-      if (pending[mapping.rule].everything) continue;
+      if (pending[mapping.rule].targets.everything) continue;
       try {
         route(table, mapping, change);
       } catch (const Error& error) {
@@ -57,26 +64,37 @@ class Router final : public ChangeSink {
       }
     }
     for (const TablePlan::Cascade& cascade : table.cascades) {
-      if (!pending[cascade.rule].everything && sets_off(cascade, change)) {
+      if (!pending[cascade.rule].targets.everything && sets_off(cascade, change)) {
         clear(cascade.rule, "a foreign key cascades from " + mysql::quoted_name(table.name));
       }
     }
   }
 
   /// The SQL stays out of the log, as it may hold a password.
-  void on_statement(std::string_view sql) override {
-    const Statement statement{sql};
-    if (statement.kind() == Statement::Kind::unknown) {
-      on_doubt(nullptr, "a change was logged as a statement, not as rows");
-    } else if (statement.kind() != Statement::Kind::definition) {
-      return on_no_change();
-    } else if (has_plan()) {
-      for (const auto& [name, table] : plan_->tables()) {
-        if (!statement.mentions(name.first) && !statement.may_drop_database(name.second)) continue;
+  void on_statement(std::string_view sql, std::string_view default_database) override {
+    if (Statement{sql}.kind() != Statement::Kind::change) return on_no_change();
+    const Reach reach = reach_of(sql, default_database);
+    if (reach.written.empty()) side_effects_.forget();
+    const std::string cause = "a change was logged as a statement, not as rows";
+    try {
+      if (const auto effect = side_effects_.of(reach)) {
+        // Only what is not understood may have been DDL.
+        if (reach.written.empty()) replan_at_ = 0;
+        return clear_all(cause + ", and " + *effect);
+      }
+    } catch (const Error& error) {
+      return on_doubt(nullptr, cause + ", and " + error.what());
+    }
+    if (!has_plan()) return;
+    for (const auto& [name, table] : plan_->tables()) {
+      if (is_among(*table, reach.defined)) {
         on_doubt(table.get(), "DDL or TRUNCATE");
+        replan_at_ = 0;
+      } else if (is_among(*table, reach.written)) {
+        for (const auto& mapping : table->mappings) clear(mapping.rule, cause);
+        if (reach.may_change_old_rows) on_doubt(table.get(), cause);
       }
     }
-    replan_at_ = 0;
   }
 
   void on_doubt(const Interest* interest, const std::string& cause) override {
@@ -92,12 +110,39 @@ class Router final : public ChangeSink {
   void on_no_change() override { ++stats_.no_changes; }
   void on_time(std::int64_t milliseconds) override { latest_change = milliseconds; }
 
+  [[nodiscard]] bool has_private_cache() const override {
+    return std::find(is_private_.begin(), is_private_.end(), true) != is_private_.end();
+  }
+
+  [[nodiscard]] bool has_shared_tier() const override {
+    return std::find(is_private_.begin(), is_private_.end(), false) != is_private_.end();
+  }
+
+  void on_private_doubt(const std::string& cause) override {
+    for (std::size_t rule = 0; rule < rules_.size(); ++rule) {
+      if (is_private_[rule]) clear(rule, cause);
+    }
+  }
+
+  void on_resume(std::string_view mark) override { resumed_marks.emplace(mark); }
+
+  /// The table's rows were replaced wholesale, and its columns may be others now.
+  void on_replaced(const std::string& table, const std::string& cause) {
+    for (std::size_t rule = 0; rule < rules_.size(); ++rule) {
+      if (rules_[rule].table == table) clear(rule, cause);
+    }
+    replan_at_ = 0;
+  }
+
+  /// What the server said about triggers and views serves for one batch.
+  void begin_batch() noexcept { side_effects_.forget(); }
+
   void clear_all(const std::string& cause) {
     for (std::size_t rule = 0; rule < rules_.size(); ++rule) clear(rule, cause);
   }
 
   void clear(std::size_t rule, const std::string& cause) {
-    pending[rule] = {.everything = true};
+    pending[rule] = {.targets = {.everything = true}};
     const std::string message =
         "clearing the cache of " + mysql::quoted_name(rules_[rule].table) + ": " + cause;
     if (std::exchange(last_warning, message) != message) {
@@ -105,7 +150,8 @@ class Router final : public ChangeSink {
     }
   }
 
-  std::vector<TierTargets> pending;  // One for each rule.
+  std::vector<Batch> pending;           // One for each rule.
+  std::set<std::string> resumed_marks;  // Until the tables have been compared with them.
   std::optional<std::int64_t> latest_change;
   std::string last_warning;  // Not repeated until it is emptied.
 
@@ -133,6 +179,19 @@ class Router final : public ChangeSink {
     return plan_.has_value();
   }
 
+  /// A name that is not ASCII may be in another character set, or another letter case.
+  static bool may_be_same(std::string_view written, std::string_view name) {
+    const auto is_wide = [](char each) { return (each & 0x80) != 0; };
+    return written.empty() || same_letters(written, name) ||
+           (std::ranges::any_of(written, is_wide) && std::ranges::any_of(name, is_wide));
+  }
+
+  static bool is_among(const TablePlan& table, const std::set<TableName>& names) {
+    return std::ranges::any_of(names, [&](const TableName& each) {
+      return may_be_same(each.database, table.database) && may_be_same(each.table, table.name);
+    });
+  }
+
   static bool sets_off(const TablePlan::Cascade& cascade, const RowChange& change) {
     if (change.kind == RowChange::Kind::erase) return cascade.on_erase;
     return change.kind == RowChange::Kind::update &&
@@ -143,70 +202,24 @@ class Router final : public ChangeSink {
 
   void route(const TablePlan& table, const Mapping& mapping, const RowChange& change) {
     if (!mapping.flaw.empty()) throw InvalidArgument{mapping.flaw};
-    if (mapping.key.empty() && mapping.tags.empty()) pending[mapping.rule].everything = true;
-    if (change.kind != RowChange::Kind::insert) route(table, mapping, change.before);
+    Batch& batch = pending[mapping.rule];
+    if (mapping.key.empty() && mapping.tags.empty()) batch.targets.everything = true;
+    if (change.kind != RowChange::Kind::insert) {
+      RowNames{database_, table, change.before}.add_to(batch, mapping);
+    }
     if (change.kind == RowChange::Kind::insert ||
         (change.kind == RowChange::Kind::update &&
          !std::ranges::equal(change.before, change.after))) {
-      route(table, mapping, change.after);
+      RowNames{database_, table, change.after}.add_to(batch, mapping);
     }
-  }
-
-  void route(const TablePlan& table, const Mapping& mapping, Image image) {
-    TierTargets& targets = pending[mapping.rule];
-    if (!mapping.key.empty()) add_key(table, mapping, image, targets);
-    for (const TablePlan::Pattern& pattern : mapping.tags) add_tag(table, pattern, image, targets);
-  }
-
-  void add_key(const TablePlan& table, const Mapping& mapping, Image image, TierTargets& targets) {
-    std::string key;
-    mysql::Cells parts;
-    for (const std::size_t column : mapping.key) {
-      if (image[column].form == Form::null) return;
-      std::string text = value_of(image[column], table.columns[column]);
-      append_key_parts(key, text);
-      if (mapping.spellings) parts.emplace_back(std::move(text));
-    }
-    key.pop_back();
-    check_key_size(key, "a key");
-    targets.keys.push_back(std::move(key));
-    if (!mapping.spellings) return;
-    targets.tags.push_back(spelling_tag(mapping.spellings->of(parts)));
-    check_key_size(targets.tags.back(), "a key's weight");
-  }
-
-  void add_tag(const TablePlan& table, const TablePlan::Pattern& pattern, Image image,
-               TierTargets& targets) {
-    std::string tag;
-    for (const auto& [text, column] : pattern) {
-      if (column && image[*column].form == Form::null) return;
-      tag += text;
-      if (column) tag += value_of(image[*column], table.columns[*column]);
-    }
-    check_key_size(tag, "a tag");
-    targets.tags.push_back(std::move(tag));
-  }
-
-  std::string value_of(const Field& field, const mysql::Column& column) {
-    std::optional<std::string> text = text_of(field, column);
-    if (!text) {
-      throw InvalidArgument{"column " + mysql::quoted_name(column.name) +
-                            (field.form == Form::missing ? " is not in the row's image"
-                                                         : " holds a value of another type")};
-    }
-    if (field.form != Form::stored_text || column.family != mysql::Family::text ||
-        is_utf8(*text, column)) {
-      return std::move(*text);
-    }
-    const std::string sql =
-        "SELECT CONVERT(CONVERT(? USING " + mysql::quoted_name(column.charset) + ") USING utf8mb4)";
-    return mysql::ask<std::string>(database_, sql, {mysql::Blob{*text}}).at(0);
   }
 
   mysql::Database& database_;
   CdcStats& stats_;
   const EventHook on_event_;
   std::vector<CdcRule> rules_;
+  std::vector<bool> is_private_;  // One for each rule.
+  SideEffects side_effects_{database_};
   std::optional<Plan> plan_;
   Instant replan_at_ = 0;
 };

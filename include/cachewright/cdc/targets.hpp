@@ -5,6 +5,7 @@
 #include <functional>
 #include <thread>
 
+#include "cachewright/cdc/batch.hpp"
 #include "cachewright/cdc/rule.hpp"
 #include "cachewright/policy/read_through.hpp"
 
@@ -12,7 +13,8 @@ namespace cachewright::detail::cdc {
 
 struct Target {
   /// Returns false, having done nothing, if a key is not one of the cache's type.
-  std::function<bool(const TierTargets&)> invalidate;
+  std::function<bool(const Batch&)> invalidate;
+  bool is_private = false;  // It has no shared tier.
   std::function<void(const TierTargets&)> reload{};
 };
 
@@ -28,6 +30,29 @@ template <Nameable Key>
   return keys;
 }
 
+/// Leaves out what cannot be one of the cache's keys.
+template <Nameable Key, class Value, class Eviction>
+void invalidate_guesses(BasicCache<Key, Value, Eviction>& cache,
+                        std::span<const std::string> texts) try {
+  std::vector<Key> keys;
+  for (const std::string& text : texts) {
+    if (std::optional<Key> key = parse_key<Key>(text)) keys.push_back(std::move(*key));
+  }
+  if (!keys.empty()) cache.invalidate_many(keys);
+} catch (const InvalidArgument&) {  // A column's character set may lack a letter's other case.
+  if (texts.size() == 1) return;
+  invalidate_guesses(cache, texts.first(texts.size() / 2));
+  invalidate_guesses(cache, texts.subspan(texts.size() / 2));
+}
+
+template <Nameable Key, class Value, class Eviction>
+[[nodiscard]] bool is_private(const BasicCache<Key, Value, Eviction>& cache) try {
+  if constexpr (std::default_initializable<Key>) return !cache.explain(Key{}).remote;
+  return true;
+} catch (const Error&) {  // Only a shared tier fails.
+  return false;
+}
+
 template <Nameable Key, class Value, class Eviction>
 [[nodiscard]] Target target_for(BasicCache<Key, Value, Eviction>& cache, const CdcRule& rule) {
   require(rule.double_delete_delay == Duration{0}, "set double_delete_delay on the cache itself");
@@ -36,7 +61,8 @@ template <Nameable Key, class Value, class Eviction>
                 std::cmp_equal(std::ranges::count(key_text(Key{}), ':') + 1, rule.key.size()),
             "the rule's key columns and the parts of the cache's key differ in number");
   }
-  return {[&cache](const TierTargets& targets) {
+  const auto invalidate = [&cache](const Batch& batch) {
+    const TierTargets& targets = batch.targets;
     const auto keys = parse_keys<Key>(targets.keys);
     if (!keys) return false;
     std::vector<Tag> tags;
@@ -45,8 +71,10 @@ template <Nameable Key, class Value, class Eviction>
     if (targets.everything) cache.clear();
     if (!keys->empty()) cache.invalidate_many(*keys);
     if (!tags.empty()) cache.invalidate_many(tags);
+    invalidate_guesses(cache, batch.guessed_keys);
     return true;
-  }};
+  };
+  return {invalidate, is_private(cache)};
 }
 
 template <Nameable Key, class Value, class Eviction>
@@ -63,7 +91,10 @@ template <Nameable Key, class Value, class Eviction>
   require(tier != nullptr, "the shared tier is a null pointer");
   require(rule.double_delete_delay >= Duration{0} && rule.double_delete_delay <= Duration{60'000},
           "double_delete_delay must be from 0 to a minute");
-  return {[tier, delay = rule.double_delete_delay](const TierTargets& targets) {
+  return {[tier, delay = rule.double_delete_delay](const Batch& batch) {
+    TierTargets targets = batch.targets;
+    targets.keys.insert(targets.keys.end(), batch.guessed_keys.begin(), batch.guessed_keys.end());
+    if (!batch.guessed_keys.empty()) targets.drop_repeats();
     const TierWriter writer{random_token()};
     if (delay == Duration{0}) {
       tier->settle(targets, writer, nullptr);

@@ -6,7 +6,7 @@
 
 #include "cachewright/cdc/binlog/position.hpp"
 #include "cachewright/cdc/binlog/table_map.hpp"
-#include "cachewright/cdc/statement.hpp"
+#include "cachewright/cdc/sql/statement.hpp"
 
 namespace cachewright::detail::cdc {
 
@@ -63,7 +63,8 @@ class BinlogDecoder {
   bool read(std::uint64_t type, Cursor in, ChangeSink& sink, bool is_ignorable) {
     switch (type) {
       case 2:
-        read_query(in, sink);
+      case 18:  // LOAD DATA
+        read_query(type, in, sink);
         return true;
       case 4:  // Rotate
         position_.offset = in.number(8);
@@ -169,18 +170,20 @@ class BinlogDecoder {
     tables_.clear();
   }
 
-  void read_query(Cursor in, ChangeSink& sink) {
+  void read_query(std::uint64_t type, Cursor in, ChangeSink& sink) {
     in.take(8);
     const std::uint64_t database_size = in.number(1);
     in.take(2);
-    in.take(in.number(2) + database_size + 1);
+    in.take(in.number(2) + (type == 18 ? 13 : 0));
+    const std::string_view default_database = in.take(database_size);
+    in.take(1);
     const Statement statement{in.rest()};
     const Statement::Kind kind =
         is_unrelated_xa(statement) ? Statement::Kind::no_change : statement.kind();
     if (kind == Statement::Kind::begin) is_in_transaction_ = true;
-    if (kind == Statement::Kind::definition || kind == Statement::Kind::unknown) {
+    if (kind == Statement::Kind::change) {
       is_unrelated_ = false;
-      sink.on_statement(in.rest());
+      sink.on_statement(in.rest(), default_database);
     }
     if (kind == Statement::Kind::end || !is_in_transaction_) end_transaction();
   }

@@ -3,36 +3,35 @@
 #include <array>
 #include <concepts>
 
-#include "cachewright/cdc/change.hpp"
-#include "cachewright/cdc/messages/json.hpp"
-#include "cachewright/cdc/statement.hpp"
+#include "cachewright/cdc/messages/flattened.hpp"
+#include "cachewright/cdc/sql/statement.hpp"
+#include "cachewright/mysql/column.hpp"
 
-namespace cachewright {
+namespace cachewright::detail::cdc {
 
-/// Whose JSON a message is. For Canal, that is `flatMessage`.
-enum class MessageFormat : std::uint8_t { canal, debezium, maxwell };
-
-namespace detail::cdc {
-
-/// Reads one format's messages.
+/// Reads one stream of one format's messages.
 class MessageDecoder {
  public:
   explicit MessageDecoder(MessageFormat format) : format_{format} {}
 
   /// What cannot be read becomes a doubt, at the place that `where()` names.
   template <std::invocable Where>
-  void decode(std::string_view text, ChangeSink& sink, Where where) {
+  void decode(const CdcMessage& message, ChangeSink& sink, Where where) {
     sink_ = &sink;
     table_.reset();
     try {
+      std::string_view text = message.value;
       if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-      if (const auto content = trimmed(text); content.empty() || content == "null") {
-        return sink.on_no_change();
+      const std::string_view content = trimmed(text);
+      const bool is_null = content.empty() || content == "null";
+      if (format_ == MessageFormat::debezium) {
+        // Where a queue has no null, Debezium Server sends the word `default`.
+        if (!is_null && content != "default") return read_debezium(message, parser_.parse(text));
+        return flattened_.read_tombstone(message, Content{Json::none()}, sink);
       }
-      const Json& message = parser_.parse(text);
-      if (format_ == MessageFormat::canal) read_canal(message);
-      if (format_ == MessageFormat::debezium) read_debezium(message);
-      if (format_ == MessageFormat::maxwell) read_maxwell(message);
+      if (is_null) return sink.on_no_change();
+      if (format_ == MessageFormat::canal) read_canal(parser_.parse(text));
+      if (format_ == MessageFormat::maxwell) read_maxwell(parser_.parse(text));
     } catch (const InvalidArgument& error) {
       sink.on_doubt(table_.get(), where() + ": " + error.what());
     }
@@ -50,7 +49,7 @@ class MessageDecoder {
     if (message["type"].text == "QUERY" && Statement{sql}.changes_rows())
       return sink_->on_no_change();
     if (message["isDdl"].text == "true" || (!sql.empty() && !rows.is(Json::Kind::array))) {
-      return read_statement(sql);
+      return read_statement(sql, message["database"]);
     }
     require(rows.is(Json::Kind::array), "not a Canal message: `data` is not a list of rows");
     if (!find_table(message["database"], message["table"])) return;
@@ -69,7 +68,7 @@ class MessageDecoder {
     const std::string_view type = message["type"].text;
     require(!type.empty(), "not a Maxwell message: it has no `type`");
     if (type.starts_with("table-") || type.starts_with("database-")) {
-      return read_statement(message["sql"].text);
+      return read_statement(message["sql"].text, message["database"]);
     }
     if (type == "bootstrap-start" || type == "bootstrap-complete" || type == "heartbeat") {
       return sink_->on_no_change();
@@ -82,26 +81,44 @@ class MessageDecoder {
     read_row_and_old(kind, message["data"], message["old"]);
   }
 
-  void read_debezium(const Json& envelope) {
-    const Json& payload = envelope["payload"];
-    const Json& message = payload.is(Json::Kind::absent) ? envelope : payload;
-    const std::string_view operation = message["op"].text;
-    if (message["ddl"].is(Json::Kind::string)) return read_statement(message["ddl"].text);
-    if (payload.is(Json::Kind::null) || operation == "m" || is_debezium_marker(message)) {
-      return sink_->on_no_change();
+  void read_debezium(const CdcMessage& message, const Json& whole) {
+    const Content value{whole};
+    const Json& event = value.payload;
+    if (event.is(Json::Kind::null)) return flattened_.read_tombstone(message, value, *sink_);
+    // A flattened row may have columns of any of these names, but its `source` is no object.
+    const bool has_source = event["source"].is(Json::Kind::object);
+    if (has_source && !event["op"].text.empty()) {
+      flattened_.note_event(message.topic);
+      return read_debezium_event(value);
     }
-    require(!operation.empty(), "not a Debezium change event: it has no `op`");
-    const Json& source = message["source"];
+    if (has_source || !FlattenedRows::names_interest(message, value, *sink_)) {
+      if (event["ddl"].is(Json::Kind::string) &&
+          (has_source || has_only(event, {"ddl", "databaseName", "ts_ms", "tableChanges"}))) {
+        return read_statement(event["ddl"].text, event["databaseName"]);
+      }
+      if (is_debezium_marker(event)) return sink_->on_no_change();
+    }
+    note_time(event["__source_ts_ms"], 1);
+    flattened_.read_row(message, value, *sink_);
+  }
+
+  void read_debezium_event(const Content& value) {
+    const Json& event = value.payload;
+    const std::string_view operation = event["op"].text;
+    if (operation == "m") return sink_->on_no_change();
+    const Json& source = event["source"];
     note_time(source["ts_ms"], 1);
     if (!find_table(source["db"], source["table"])) return;
-    if (operation == "t")
-      return sink_->on_statement("TRUNCATE " + std::string{source["table"].text});
+    if (operation == "t") {
+      return sink_->on_statement("TRUNCATE " + mysql::quoted_name(source["table"].text),
+                                 source["db"].text);
+    }
     const Kind kind = operation == "r" ? Kind::insert : kind_of(operation, {"c", "u", "d"});
-    read_image(message["before"], before_);
-    read_image(message["after"], after_);
-    for (const Json& part : envelope["schema"]["fields"]) {
-      if (part["field"].text == "before") apply_schema(part, before_);
-      if (part["field"].text == "after") apply_schema(part, after_);
+    read_image(*table_, event["before"], before_);
+    read_image(*table_, event["after"], after_);
+    for (const Json& part : value.schema["fields"]) {
+      if (part["field"].text == "before") apply_schema(*table_, part, before_);
+      if (part["field"].text == "after") apply_schema(*table_, part, after_);
     }
     sink_->on_row(*table_, {kind, before_, after_, true});
   }
@@ -110,26 +127,14 @@ class MessageDecoder {
   static bool is_debezium_marker(const Json& message) {
     const std::string_view status = message["status"].text;
     return (message.descendants == 1 && message["ts_ms"].is(Json::Kind::number)) ||
-           ((status == "BEGIN" || status == "END") && message["id"].is(Json::Kind::string));
+           ((status == "BEGIN" || status == "END") && message["id"].is(Json::Kind::string) &&
+            has_only(message, {"status", "id", "ts_ms", "event_count", "data_collections"}));
   }
 
-  void apply_schema(const Json& schema, std::vector<Field>& image) const {
-    for (std::size_t at = 0; at < image.size(); ++at) {
-      if (image[at].form != Form::text) continue;
-      for (const Json& column : schema["fields"]) {
-        if (column["type"].text != "bytes" ||
-            !same_letters(column["field"].text, table_->names[at]))
-          continue;
-        image[at].form = column["parameters"]["scale"].text == "0" ? Form::base64_integer
-                         : column["name"].text.empty()             ? Form::base64_bytes
-                                                                   : Form::text;
-      }
-    }
-  }
-
-  void read_statement(std::string_view sql) {
+  /// A message names the database that the statement names, and only otherwise the default one.
+  void read_statement(std::string_view sql, const Json& database) {
     require(!sql.empty(), "a definition was changed, and the message has no SQL");
-    sink_->on_statement(sql);
+    sink_->on_statement(sql, Statement{sql}.mentions(database.text) ? "" : database.text);
   }
 
   bool find_table(const Json& database, const Json& table) {
@@ -152,43 +157,22 @@ class MessageDecoder {
 
   /// `old` has only the columns that an update changed.
   void read_row_and_old(Kind kind, const Json& row, const Json& old) {
-    read_image(row, after_);
-    read_image(old, before_);
+    const Form strings = format_ == MessageFormat::canal ? Form::canal_text : Form::text;
+    read_image(*table_, row, after_, strings);
+    read_image(*table_, old, before_, strings);
     for (std::size_t at = 0; at < before_.size(); ++at) {
       if (kind == Kind::erase || before_[at].form == Form::missing) before_[at] = after_[at];
     }
     sink_->on_row(*table_, {kind, before_, after_, true});
   }
 
-  void read_image(const Json& row, std::vector<Field>& image) const {
-    image.clear();
-    for (const std::string& name : table_->names) image.push_back(field_of(row[name]));
-  }
-
-  [[nodiscard]] Field field_of(const Json& value) const {
-    switch (value.kind) {
-      case Json::Kind::absent:
-        return {};
-      case Json::Kind::null:
-        return {Form::null};
-      case Json::Kind::boolean:
-        return {Form::number, value.text == "true" ? "1" : "0"};
-      case Json::Kind::number:
-        return {Form::number, value.text};
-      case Json::Kind::string:
-        return {format_ == MessageFormat::canal ? Form::canal_text : Form::text, value.text};
-      default:
-        return {Form::opaque};
-    }
-  }
-
   MessageFormat format_;
   JsonParser parser_;
+  FlattenedRows flattened_;
   ChangeSink* sink_ = nullptr;
   std::shared_ptr<const Interest> table_;
   std::vector<Field> before_;
   std::vector<Field> after_;
 };
 
-}  // namespace detail::cdc
-}  // namespace cachewright
+}  // namespace cachewright::detail::cdc

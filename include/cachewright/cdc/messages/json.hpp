@@ -35,10 +35,14 @@ struct Json {
 
   /// A member, whatever its letter case, or else an absent value.
   const Json& operator[](std::string_view wanted) const noexcept {
-    static constexpr Json absent{{}, {}, 0, Kind::absent};
     for (const Json& member : *this) {
       if (same_letters(member.name, wanted)) return member;
     }
+    return none();
+  }
+
+  [[nodiscard]] static const Json& none() noexcept {
+    static constexpr Json absent{{}, {}, 0, Kind::absent};
     return absent;
   }
 

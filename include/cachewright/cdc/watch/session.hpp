@@ -1,0 +1,86 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cachewright/mysql/database.hpp"
+
+namespace cachewright::detail::cdc {
+
+/// A connection of the table watch's own, since it keeps a snapshot open between two looks.
+class WatchSession {
+ public:
+  using Rows = std::vector<std::vector<std::string>>;
+
+  /// The server refused a statement, and the session goes on.
+  struct Refusal : Unavailable {
+    Refusal(unsigned its_code, const std::string& message) : Unavailable{message}, code{its_code} {}
+
+    unsigned code;
+  };
+
+  explicit WatchSession(const mysql::Database& database)
+      : name_{database.address().name()}, connection_{database.address(), database.timeout()} {
+    // The server ends the snapshot of a process that is stuck, which would hold up its purging.
+    run("SET lock_wait_timeout = 1, wait_timeout = 30, sql_select_limit = 1000000");
+    run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ");
+    if (!database.is_mariadb()) run("SET information_schema_stats_expiry = 0");
+    server_id_ = run("SELECT @@server_id").at(0).at(0);
+    const std::string schema = database.is_mariadb() ? "information_schema" : "performance_schema";
+    started_at_ = run("SELECT UNIX_TIMESTAMP() - MAX(variable_value) FROM " + schema +
+                      ".global_status WHERE variable_name = 'Uptime'")
+                      .at(0)
+                      .at(0);
+  }
+
+  [[nodiscard]] const std::string& server_id() const noexcept { return server_id_; }
+  [[nodiscard]] const std::string& started_at() const noexcept { return started_at_; }
+  [[nodiscard]] bool was_closed() noexcept { return connection_.was_closed(); }
+
+  /// Gives values of any type as text, and NULL as none. Throws `Refusal`, or else `Unavailable`.
+  Rows run(const std::string& sql) {
+    MYSQL* handle = connection_.handle();
+    if (mysql_real_query(handle, sql.data(), sql.size()) != 0) fail();
+    const std::unique_ptr<MYSQL_RES, Free> result{mysql_store_result(handle)};
+    if (mysql_errno(handle) != 0) fail();
+    Rows rows;
+    while (MYSQL_ROW values = result ? mysql_fetch_row(result.get()) : nullptr) {
+      const unsigned long* sizes = mysql_fetch_lengths(result.get());
+      auto& row = rows.emplace_back();
+      for (unsigned at = 0; at < mysql_num_fields(result.get()); ++at) {
+        row.emplace_back(values[at] != nullptr ? values[at] : "", sizes[at]);
+      }
+    }
+    return rows;
+  }
+
+  /// Text as SQL, whatever it holds.
+  [[nodiscard]] static std::string literal(std::string_view text) {
+    std::string digits(2 * text.size() + 1, '\0');
+    digits.resize(mysql_hex_string(digits.data(), text.data(), text.size()));
+    return "_utf8mb4 X'" + digits + '\'';
+  }
+
+ private:
+  struct Free {
+    void operator()(MYSQL_RES* result) const noexcept { mysql_free_result(result); }
+  };
+
+  [[noreturn]] void fail() {
+    MYSQL* handle = connection_.handle();
+    const std::string message = name_ + ": " + mysql_error(handle);
+    const unsigned code = mysql_errno(handle);
+    if (mysql::Failure::kind_of(code, mysql_sqlstate(handle)) == mysql::Failure::Kind::lost) {
+      throw Unavailable{message};
+    }
+    throw Refusal{code, message};
+  }
+
+  std::string name_;
+  mysql::Connection connection_;
+  std::string server_id_;
+  std::string started_at_;
+};
+
+}  // namespace cachewright::detail::cdc
