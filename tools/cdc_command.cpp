@@ -48,8 +48,7 @@ OpenSource read_source(const Settings& source) {
   if (type == "kafka") {
     source.allow({"type", "format", "brokers", "topics", "group", "properties"});
     const cw::KafkaOptions options{source.text("brokers"), source.texts("topics"),
-                                   source.text("group", cw::KafkaOptions{}.group),
-                                   source.dictionary("properties")};
+                                   source.text("group", ""), source.dictionary("properties")};
     return [options, format = format_of(source)](const cw::MySql&) {
       return std::make_unique<cw::KafkaSource>(options, format);
     };
