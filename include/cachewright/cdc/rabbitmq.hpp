@@ -1,153 +1,150 @@
 #pragma once
 
-// CDC messages from RabbitMQ. Needs rabbitmq-c: link `cachewright::rabbitmq`.
-
-#if __has_include(<rabbitmq-c/amqp.h>)
-#include <rabbitmq-c/amqp.h>
-#include <rabbitmq-c/tcp_socket.h>
-#else
-#include <amqp.h>
-#include <amqp_tcp_socket.h>
-#endif
-#include <sys/time.h>
+// CDC messages from RabbitMQ. Needs rabbitmq-c and OpenSSL: link `cachewright::rabbitmq`.
+//
+// A broker does not say that it has dropped messages. So the source leaves its last transient
+// message unacknowledged, as a witness. When the connection ends, that goes back to the head of the
+// queue, where a restart, a purge, a deletion, expiry and overflow all take it first. A consumer
+// that connects and does not find it there clears the caches.
 
 #include "cachewright/cdc.hpp"
+#include "cachewright/cdc/rabbitmq/backlog.hpp"
 
 namespace cachewright {
 
-/// A consumer of one queue, which must exist. Several share its messages.
+/// A consumer of one queue, which must exist. Several share its messages, unless one has a cache
+/// with no shared tier: that one needs a queue of its own.
 class RabbitMqSource final : public detail::cdc::ChangeSource {
  public:
-  /// Connects to `amqp://user:password@host[:port][/virtual host]`.
+  /// Connects to `amqp://user:password@host[:port][/virtual host]`. With `amqps://` it verifies the
+  /// broker's certificate and name, and takes PEM files as the parameters `ca`, `cert` and `key`.
   ///
-  /// Throws `InvalidArgument` for a wrong URL, credentials or queue, and `Unavailable` if the
-  /// broker cannot be reached. After that it reconnects by itself.
+  /// Throws `InvalidArgument` for a wrong URL, certificate, credentials or queue, and `Unavailable`
+  /// if the broker cannot be reached. After that it reconnects by itself.
   RabbitMqSource(std::string_view url, std::string queue, MessageFormat format)
-      : url_{url, "RabbitMQ"}, queue_{std::move(queue)}, decoder_{format} {
-    if (url_.scheme != "amqp") url_.refuse("the scheme must be amqp://");
-    if (url_.endpoints.size() != 1) url_.refuse("it needs one host");
-    if (url_.user.empty() || !url_.password) url_.refuse("it needs a user and a password");
-    if (!url_.parameters.empty()) url_.refuse("it takes no parameters");
-    detail::require(!queue_.empty() && queue_.size() < 256, "a queue's name has 1 to 255 bytes");
-    broker_ = url_.endpoints.front().or_port(5672);
-    connect();
+      : channel_{url, std::move(queue)}, decoder_{format} {
+    channel_.open();
+    static_cast<void>(channel_.count());
   }
 
   Flow poll(detail::cdc::ChangeSink& sink, Duration wait) override {
-    if (!connection_) connect();
-    if (std::exchange(has_gap_, false))
-      sink.on_doubt(nullptr, queue_ + " was gone, perhaps with messages");
-    amqp_maybe_release_buffers(connection_.get());
-    amqp_envelope_t envelope;
-    timeval patience = detail::to_timeval(wait);
-    const amqp_rpc_reply_t reply = amqp_consume_message(connection_.get(), &envelope, &patience, 0);
-    if (reply.library_error == AMQP_STATUS_TIMEOUT) return Flow::idle;
-    has_gap_ = reply.library_error == AMQP_STATUS_UNEXPECTED_STATE && is_cancelled();
-    check(reply);
-    const std::unique_ptr<amqp_envelope_t, Free> owned{&envelope};
-    decoder_.decode({text_of(envelope.message.body)}, sink,
-                    [&] { return queue_ + ", delivery " + std::to_string(envelope.delivery_tag); });
-    unacknowledged_ = envelope.delivery_tag;
-    return Flow::delivered;
+    if (!channel_.is_open()) {
+      link_ = {};
+      channel_.open();
+    }
+    if (link_.stage == Stage::unchecked) check_for_a_gap(sink);
+    if (link_.stage == Stage::clearing) return Flow::idle;
+    if (link_.stage == Stage::checked) {
+      channel_.subscribe(sink.has_private_cache());
+      link_.stage = Stage::subscribed;
+    }
+    if (detail::coarse_now() >= link_.next_count) {
+      link_.next_count = detail::after(detail::coarse_now(), count_period);
+      if (link_.backlog.note(channel_.count())) report_loss(sink);
+    }
+    const bool has_come = channel_.receive(wait, [&](const Delivery& each) { read(each, sink); });
+    return has_come ? Flow::delivered : Flow::idle;
   }
 
   void acknowledge(bool /*is_last*/) override {
-    if (unacknowledged_ == 0) return;
-    check(amqp_basic_ack(connection_.get(), channel, std::exchange(unacknowledged_, 0), 1));
+    if (!channel_.is_open()) return;
+    if (link_.stage == Stage::clearing) link_.stage = Stage::checked;
+    const std::uint64_t settled = link_.received - (link_.is_last_transient ? 1 : 0);
+    if (settled > link_.settled) channel_.acknowledge(link_.settled = settled);
+    if (link_.received == link_.settled) return;
+    if (std::exchange(link_.witness, link_.received) != link_.received) {
+      witness_digest_ = link_.last_digest;
+      link_.witness_since = detail::coarse_now();
+    } else if (detail::coarse_now() > detail::after(link_.witness_since, longest_hold)) {
+      channel_.give_back(link_.settled = link_.received);  // It comes straight back.
+    }
   }
+
+  [[nodiscard]] bool may_omit_statements() const override { return true; }
 
  private:
-  static constexpr amqp_channel_t channel = 1;
-  static constexpr std::uint16_t prefetch = 8192;
-  static constexpr int heartbeat_seconds = 30;
+  using Delivery = detail::cdc::RabbitMqChannel::Delivery;
 
-  struct Free {
-    void operator()(amqp_envelope_t* envelope) const noexcept { amqp_destroy_envelope(envelope); }
-    void operator()(amqp_connection_state_t connection) const noexcept {
-      // Without the closing handshake, the broker may drop the last acknowledgement.
-      if (amqp_get_sockfd(connection) >= 0) amqp_connection_close(connection, AMQP_REPLY_SUCCESS);
-      amqp_destroy_connection(connection);
-    }
+  /// Nothing is taken from the queue until a clearing has been applied. If the process ended
+  /// before that, its successor would mistake what it had taken for a witness.
+  enum class Stage : std::uint8_t { unchecked, clearing, checked, subscribed };
+
+  /// What holds for one connection. Messages are known by their delivery tags.
+  struct Link {
+    Stage stage = Stage::unchecked;
+    std::uint64_t received = 0;
+    std::uint64_t settled = 0;
+    bool is_last_transient = false;
+    std::size_t last_digest = 0;
+    std::uint64_t witness = 0;
+    Instant witness_since = 0;
+    detail::cdc::Backlog backlog{};
+    Instant next_count = 0;
   };
 
-  static std::string_view text_of(amqp_bytes_t bytes) noexcept {
-    return {static_cast<const char*>(bytes.bytes), bytes.len};
-  }
+  static constexpr Duration count_period{500};
+  static constexpr Duration longest_hold{600'000};  // A broker's `consumer_timeout` is 30 minutes.
 
-  /// Reads the frame that came in place of a message.
-  bool is_cancelled() {
-    amqp_frame_t frame;
-    timeval no_wait{};
-    return amqp_simple_wait_frame_noblock(connection_.get(), &frame, &no_wait) == AMQP_STATUS_OK &&
-           frame.frame_type == AMQP_FRAME_METHOD &&
-           frame.payload.method.id == AMQP_BASIC_CANCEL_METHOD;
-  }
-
-  void connect() {
-    connection_.reset(amqp_new_connection());
-    amqp_connection_state_t connection = connection_.get();
-    amqp_socket_t* socket = connection != nullptr ? amqp_tcp_socket_new(connection) : nullptr;
-    if (socket == nullptr) throw std::bad_alloc{};
-    timeval patience = detail::to_timeval(std::chrono::seconds{5});
-    amqp_set_rpc_timeout(connection, &patience);
-    check(amqp_socket_open_noblock(socket, broker_.host.c_str(), broker_.port, &patience));
-    // Or the broker would not say that the queue is gone, and the consumer would idle for ever.
-    amqp_table_entry_t notify{amqp_cstring_bytes("consumer_cancel_notify"),
-                              {AMQP_FIELD_KIND_BOOLEAN, {.boolean = 1}}};
-    amqp_table_entry_t capabilities{amqp_cstring_bytes("capabilities"),
-                                    {AMQP_FIELD_KIND_TABLE, {.table = {1, &notify}}}};
-    const amqp_table_t properties{1, &capabilities};
-    check(amqp_login_with_properties(connection, url_.path.empty() ? "/" : url_.path.c_str(), 0,
-                                     AMQP_DEFAULT_FRAME_SIZE, heartbeat_seconds, &properties,
-                                     AMQP_SASL_METHOD_PLAIN, url_.user.c_str(),
-                                     url_.password->c_str()));
-    amqp_channel_open(connection, channel);
-    check(amqp_get_rpc_reply(connection));
-    amqp_basic_qos(connection, channel, 0, prefetch, 0);
-    check(amqp_get_rpc_reply(connection));
-    amqp_basic_consume(connection, channel, amqp_cstring_bytes(queue_.c_str()), amqp_empty_bytes, 0,
-                       0, 0, amqp_empty_table);
-    check(amqp_get_rpc_reply(connection));
-  }
-
-  void check(int status) {
-    if (status != AMQP_STATUS_OK) fail<Unavailable>(amqp_error_string2(status));
-  }
-
-  void check(const amqp_rpc_reply_t& reply) {
-    if (reply.reply_type == AMQP_RESPONSE_NORMAL) return;
-    if (reply.reply_type != AMQP_RESPONSE_SERVER_EXCEPTION) {
-      fail<Unavailable>(amqp_error_string2(reply.library_error));
+  void check_for_a_gap(detail::cdc::ChangeSink& sink) {
+    const std::string shared = "another process may have taken messages from " + channel_.queue();
+    if (channel_.count().consumers > 0) {
+      // That consumer has seen to any gap, for the tiers that it can reach.
+      if (!sink.has_private_cache()) {
+        link_.stage = Stage::checked;
+        return;
+      }
+      sink.on_private_doubt(shared);
+      throw InvalidArgument{"the RabbitMQ queue " + channel_.queue() +
+                            " has another consumer; a cache with no shared tier needs every "
+                            "message, so give each process a queue of its own"};
     }
-    const auto fail_for = [&](const auto* closing) {
-      const std::string cause{text_of(closing->reply_text)};
-      has_gap_ = has_gap_ || closing->reply_code == AMQP_NOT_FOUND;
-      if (closing->reply_code == AMQP_CONNECTION_FORCED) fail<Unavailable>(cause);
-      fail<InvalidArgument>(cause);
-    };
-    if (reply.reply.id == AMQP_CHANNEL_CLOSE_METHOD) {
-      fail_for(static_cast<const amqp_channel_close_t*>(reply.reply.decoded));
-    } else if (reply.reply.id == AMQP_CONNECTION_CLOSE_METHOD) {
-      fail_for(static_cast<const amqp_connection_close_t*>(reply.reply.decoded));
+    if (find_witness(sink)) {
+      link_.stage = Stage::checked;
+      if (link_.last_digest != witness_digest_) sink.on_private_doubt(shared);
+    } else {
+      link_.stage = Stage::clearing;
+      report_loss(sink);
     }
-    fail<Unavailable>("an unexpected answer");
   }
 
-  /// The broker delivers again what was not acknowledged.
-  template <class Failure>
-  [[noreturn]] void fail(const std::string& cause) {
-    amqp_destroy_connection(connection_.release());
-    unacknowledged_ = 0;
-    throw Failure{"RabbitMQ at " + broker_.name() + ": " + cause};
+  bool find_witness(detail::cdc::ChangeSink& sink) {
+    bool is_there = false;
+    // A stream refuses this, so after a failure one attempt goes without.
+    if (std::exchange(has_fetch_failed_, !has_fetch_failed_)) return false;
+    channel_.fetch_first([&](const Delivery& first) {
+      is_there = first.is_redelivered && first.is_transient;
+      if (is_there) return read(first, sink);
+      channel_.acknowledge(first.tag);  // The clearing covers it, whoever makes that.
+      link_.received = link_.settled = first.tag;
+    });
+    has_fetch_failed_ = false;
+    return is_there;
   }
 
-  detail::Url url_;
-  detail::Endpoint broker_;
-  std::string queue_;
+  void report_loss(detail::cdc::ChangeSink& sink) {
+    sink.on_doubt(nullptr, "RabbitMQ may have dropped messages of " + channel_.queue());
+  }
+
+  void read(const Delivery& delivery, detail::cdc::ChangeSink& sink) {
+    // Debezium Server puts the topic's name in the routing key or else in the exchange.
+    const auto dots = [](std::string_view name) { return std::ranges::count(name, '.'); };
+    const std::string_view topic = dots(delivery.exchange) > dots(delivery.routing_key)
+                                       ? delivery.exchange
+                                       : delivery.routing_key;
+    decoder_.decode({.value = delivery.body, .topic = topic}, sink, [&] {
+      return channel_.queue() + ", delivery " + std::to_string(delivery.tag);
+    });
+    link_.received = delivery.tag;
+    link_.is_last_transient = delivery.is_transient;
+    link_.last_digest = std::hash<std::string_view>{}(delivery.body);
+    link_.backlog.note_delivery();
+  }
+
+  detail::cdc::RabbitMqChannel channel_;
   detail::cdc::MessageDecoder decoder_;
-  std::unique_ptr<std::remove_pointer_t<amqp_connection_state_t>, Free> connection_;
-  std::uint64_t unacknowledged_ = 0;
-  bool has_gap_ = false;
+  Link link_;
+  std::optional<std::size_t> witness_digest_;  // Of the one that this source left.
+  bool has_fetch_failed_ = false;
 };
 
 }  // namespace cachewright
