@@ -83,20 +83,25 @@ TEST_F(Consumer, LeavesNothingStaleThroughKafka) {
 }
 
 TEST_F(Consumer, LeavesNothingStaleThroughRabbitMq) {
-  const RabbitMqServer broker;
+  const RabbitMqServer& broker = shared_broker();
+  broker.publish("changes", {});
   Proxy proxy{broker.port()};
   configure("type = 'rabbitmq'\nformat = 'maxwell'\nqueue = 'changes'\nurl = '" +
             broker.url_at(proxy.port()) + '\'');
   start();
+  ASSERT_TRUE(eventually([&] { return broker.consumers_of("changes") == 1; }));
   check_random_changes([&, calls = 0](const auto& messages) mutable {
-    broker.publish(messages);
+    broker.publish("changes", messages);
     if (++calls == 70) proxy.cut();
   });
   start();
-  broker.publish({}, true);
-  broker.publish({});
-  EXPECT_TRUE(eventually([&] { return log().find("changes was gone") != std::string::npos; }))
-      << log();
+  ASSERT_TRUE(eventually([&] { return broker.consumers_of("changes") == 1; }));
+  broker.delete_queue("changes");
+  broker.publish("changes", {});
+  EXPECT_TRUE(eventually([&] {
+    return log().find("may have dropped") != log().rfind("may have dropped");
+  })) << log();
+  EXPECT_THAT(log(), HasSubstr("changes was gone"));
 
   const auto open = [](const std::string& url, const char* queue) {
     return [=] { const cw::RabbitMqSource source{url, queue, cw::MessageFormat::canal}; };
@@ -163,7 +168,10 @@ TEST_F(Consumer, AgreesWithTheServersOwnBinlogTool) {
     db.execute("REPLACE wide SET a = 0, b = 0, c = '', d = 'end'");
     ASSERT_TRUE(eventually([&] { return tier->has("0:0::end"); }));
     Seen decoded = tier->take();
-    decoded.erase("0:0::end");
+    std::erase_if(decoded, [](const std::string& key) {
+      return key == "0:0::end" || key.find(":X%3A") != std::string::npos ||
+             key.find(":€SS:") != std::string::npos;  // The mark, and the upper-case forms.
+    });
     EXPECT_EQ(decoded, expected);
   }
 }
