@@ -24,15 +24,15 @@ class Statements : public WithMySql {
           "CREATE TABLE IF NOT EXISTS percona.checksums (tbl TEXT, this_cnt INT, this_crc TEXT)",
           "CREATE TABLE IF NOT EXISTS percona.heartbeat (ts TEXT, id INT PRIMARY KEY)",
           "CREATE TABLE other.users LIKE users", "CREATE TABLE notes (id INT, text TEXT)",
-          "CREATE TABLE other.jobs (id INT)", "INSERT INTO users VALUES (1, 'a', 0)",
-          "CREATE TRIGGER other.pay AFTER INSERT ON other.jobs FOR EACH ROW UPDATE shop.users SET "
-          "balance = balance + 1",
-          "CREATE VIEW other.people AS SELECT * FROM shop.users",
-          "CREATE FUNCTION other.bump() RETURNS INT DETERMINISTIC BEGIN UPDATE shop.users SET "
-          "balance = balance + 1; RETURN 1; END",
-          "CREATE VIEW other.bumps AS SELECT other.bump() AS n"}) {
+          "CREATE TABLE other.jobs (id INT)", "INSERT INTO users VALUES (1, 'a', 0)"}) {
       db.execute(sql);
     }
+    const std::string pay = "UPDATE shop.users SET balance = balance + 1";
+    db.execute("CREATE TRIGGER other.pay AFTER INSERT ON other.jobs FOR EACH ROW " + pay);
+    db.execute("CREATE FUNCTION other.bump() RETURNS INT DETERMINISTIC BEGIN " + pay +
+               "; RETURN 1; END");
+    db.execute("CREATE VIEW other.people AS SELECT * FROM shop.users");
+    db.execute("CREATE VIEW other.bumps AS SELECT other.bump() AS n");
   }
 
   Seen after_canal(cw::Cdc& consumer, const std::string& database, const std::string& sql) {
@@ -98,6 +98,21 @@ TEST_F(Statements, OnlyTheTableThatIsWrittenIsCleared) {
   tier->take();
   EXPECT_EQ(follower.after({as_sql, "INSERT INTO notes SELECT id, name FROM users"}), Seen{});
   EXPECT_EQ(tier->take(), Seen{"*"});
+}
+
+TEST_F(Statements, ALoadedFileClearsOnlyItsTable) {
+  const TempDir directory;
+  const MySqlServer server{nullptr, {"--secure-file-priv=" + (directory / "").string()}};
+  const cw::MySql own{server.url()};
+  own.execute("CREATE TABLE a (id INT)");
+  own.execute("CREATE TABLE b (id INT)");
+  std::ofstream{directory / "rows"} << "1\n";
+  Follower follower{own};
+  follower.consumer.follow(follower.tier, {"a", {"id"}});
+  follower.start();
+  const std::string load = "LOAD DATA INFILE '" + (directory / "rows").string() + "' INTO TABLE ";
+  EXPECT_EQ(follower.after({as_sql, load + 'b'}), Seen{}) << follower.log.text();
+  EXPECT_EQ(follower.after({as_sql, load + 'a'}), Seen{"*"});
 }
 
 TEST_F(Statements, WhatTheUserCannotSeeIsInDoubtUnlessItIsBookkeeping) {

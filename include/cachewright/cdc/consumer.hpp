@@ -127,7 +127,7 @@ class Cdc {
       }
     }
     try {
-      if (findings.failure) std::rethrow_exception(findings.failure);
+      if (!findings.failure.empty()) throw Unavailable{findings.failure};
     } catch (const Error&) {
       note_error();
     }

@@ -31,7 +31,10 @@ enum class LetterCase : std::uint8_t { lower, upper };
     if ((byte & 0xc0) == 0x80 && !characters.empty()) {
       characters.back() = characters.back() << 6 | (byte & 0x3f);
     } else {
-      characters += byte & (byte < 0x80 ? 0x7fU : byte < 0xe0 ? 0x1fU : byte < 0xf0 ? 0xfU : 0x7U);
+      characters.push_back(byte & (byte < 0x80   ? 0x7fU
+                                   : byte < 0xe0 ? 0x1fU
+                                   : byte < 0xf0 ? 0xfU
+                                                 : 0x7U));
     }
   }
   return characters;
@@ -88,8 +91,9 @@ inline void append_utf8(std::string& out, char32_t character) {
                        blanks.find(text.back()) == std::string_view::npos)) {
     return forms;
   }
-  for (std::size_t at = 0, untrimmed = forms.size(); at < untrimmed; ++at) {
-    std::string form = forms[at].substr(0, forms[at].find_last_not_of(blanks) + 1);
+  const std::vector<std::string> untrimmed = forms;
+  for (const std::string& each : untrimmed) {
+    std::string form = each.substr(0, each.find_last_not_of(blanks) + 1);
     add(form);
     add(form.erase(0, form.find_first_not_of(blanks)));
   }

@@ -18,8 +18,8 @@ class TableWatch {
  public:
   struct Findings {
     std::set<std::string> replaced;
-    std::string mark;  // Stands for the tables as they were when `replaced` was complete.
-    std::exception_ptr failure;
+    std::string mark;     // Stands for the tables as they were when `replaced` was complete.
+    std::string failure;  // Of the latest look.
   };
 
   explicit TableWatch(mysql::Database& database) noexcept : database_{database} {}
@@ -76,15 +76,14 @@ class TableWatch {
   }
 
   void try_to_look() {
-    std::exception_ptr failure;
+    std::string failure;
     std::set<std::string> replaced;
     try {
       replaced = look();
     } catch (const std::exception& error) {
       newer_.reset();
       older_.reset();
-      failure = std::make_exception_ptr(
-          Unavailable{std::string{"cannot watch for truncated tables: "} + error.what()});
+      failure = std::string{"cannot watch for truncated tables: "} + error.what();
     }
     const std::lock_guard lock{mutex_};
     findings_.failure = failure;

@@ -46,7 +46,7 @@ class WatchedTable {
       session.run("PREPARE " + probe_ + " FROM @probe");
       now_ = sighting_in(session);
     } catch (const WatchSession::Refusal& refusal) {
-      if (is_missing(refusal)) now_.emplace();
+      if (is_missing(refusal)) now_ = Sighting{};
     }
   }
 
