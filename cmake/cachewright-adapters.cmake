@@ -33,6 +33,6 @@ set(cachewright_cdc_packages MySQLClient MySQLClient::MySQLClient SimdJson SimdJ
 cachewright_add_adapter(cdc "a MySQL client and simdjson" ${cachewright_cdc_packages})
 cachewright_add_adapter(kafka "a MySQL client, simdjson and librdkafka" ${cachewright_cdc_packages}
                         LibRdKafka LibRdKafka::LibRdKafka)
-cachewright_add_adapter(rabbitmq "a MySQL client, simdjson and rabbitmq-c" ${cachewright_cdc_packages}
-                        RabbitMqC RabbitMqC::RabbitMqC)
+cachewright_add_adapter(rabbitmq "a MySQL client, simdjson, rabbitmq-c and OpenSSL" ${cachewright_cdc_packages}
+                        RabbitMqC RabbitMqC::RabbitMqC OpenSSL OpenSSL::SSL)
 cachewright_add_adapter(tls "OpenSSL" OpenSSL OpenSSL::SSL)

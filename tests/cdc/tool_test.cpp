@@ -59,6 +59,7 @@ using Configuration = WithMySql;
 TEST_F(Configuration, EachMistakeIsNamedWithItsLine) {
   const RedisServer redis;
   redis.command({"ACL", "SETUSER", "cdc", "on", ">hunter2/?%", "~*", "&*", "+@all"});
+  redis.command({"ACL", "SETUSER", "mute", "on", ">x", "~*", "&*", "+@all", "-publish"});
   const TempDir directory;
   const std::vector<std::string> good{
       "\xEF\xBB\xBFmysql = '" + mysql().url() + '\'',
@@ -85,6 +86,7 @@ TEST_F(Configuration, EachMistakeIsNamedWithItsLine) {
       {1, "mysql = 'mysql://app:${SECRET}@host:x/shop'", ":1: malformed MySQL URL"},
       {2, "redis = '${UNSET}'", ":2: the environment has no UNSET"},
       {2, "redis = hunter2", ":2: "},
+      {2, "redis = 'redis://mute:x@127.0.0.1:" + std::to_string(redis.port()) + '\'', ":7: "},
       {5, "type = 'rocketmq'", ":5: type must be"},
       {6, "checkpoint = 'missing/checkpoint'", ":4: the checkpoint"},
       {9, "teir = 'users'", ":9: there is no setting teir"},

@@ -25,6 +25,7 @@ class Cdc {
       : handle_{std::move(database)}, on_event_{std::move(on_event)} {
     detail::require(!database_.address().database.empty(), "the MySQL URL names no database");
     static_cast<void>(detail::cdc::CommitWatch{database_}.are_visible());
+    database_.primary().start_polling();
   }
 
   /// Adds a rule for a cache, which must outlive this, or for a bare shared tier such as
@@ -176,6 +177,8 @@ class Cdc {
 
   /// Changes whose commit may not be visible stay pending, and are invalidated again with the next.
   void apply() {
+    if (const auto now = database_.primary().takeovers(); std::exchange(takeovers_, now) != now)
+      router_.on_doubt(nullptr, "another server has taken over, and may lack the last changes");
     if (router_.load() == 0) return;
     if (router_.load() > most_pending) router_.clear_all("too many changes await their commit");
     detail::cdc::CommitWatch commits{database_};
@@ -231,6 +234,7 @@ class Cdc {
   const MySql handle_;
   detail::mysql::Database& database_ = detail::mysql::database_of(handle_);
   const EventHook on_event_;
+  std::uint64_t takeovers_ = database_.primary().takeovers();
   CdcStats stats_;
   detail::cdc::Router router_{database_, stats_, on_event_};
   std::vector<detail::cdc::Target> targets_;                       // One for each rule.

@@ -46,14 +46,6 @@ void invalidate_guesses(BasicCache<Key, Value, Eviction>& cache,
 }
 
 template <Nameable Key, class Value, class Eviction>
-[[nodiscard]] bool is_private(const BasicCache<Key, Value, Eviction>& cache) try {
-  if constexpr (std::default_initializable<Key>) return !cache.explain(Key{}).remote;
-  return true;
-} catch (const Error&) {  // Only a shared tier fails.
-  return false;
-}
-
-template <Nameable Key, class Value, class Eviction>
 [[nodiscard]] Target target_for(BasicCache<Key, Value, Eviction>& cache, const CdcRule& rule) {
   require(rule.double_delete_delay == Duration{0}, "set double_delete_delay on the cache itself");
   if constexpr (std::default_initializable<Key>) {
@@ -74,7 +66,7 @@ template <Nameable Key, class Value, class Eviction>
     invalidate_guesses(cache, batch.guessed_keys);
     return true;
   };
-  return {invalidate, is_private(cache)};
+  return {invalidate, !cache.has_shared_tier()};
 }
 
 template <Nameable Key, class Value, class Eviction>
@@ -86,11 +78,23 @@ template <Nameable Key, class Value, class Eviction>
   return target;
 }
 
+/// A tier names what its server lacks when it gets a listener, as it does from a cache.
+inline void require_usable(SharedTier& tier) {
+  struct Deaf final : TierListener {
+    void on_invalidated(const TierTargets& /*targets*/) noexcept override {}
+    void on_filled() noexcept override {}
+    void on_heartbeat(Instant /*moment*/) noexcept override {}
+    void on_failure(const char* /*cause*/) noexcept override {}
+  } listener;
+  static_cast<void>(tier.listen(listener, Duration{1000}));
+}
+
 [[nodiscard]] inline Target target_for(const std::shared_ptr<SharedTier>& tier,
                                        const CdcRule& rule) {
   require(tier != nullptr, "the shared tier is a null pointer");
   require(rule.double_delete_delay >= Duration{0} && rule.double_delete_delay <= Duration{60'000},
           "double_delete_delay must be from 0 to a minute");
+  require_usable(*tier);
   return {[tier, delay = rule.double_delete_delay](const Batch& batch) {
     TierTargets targets = batch.targets;
     targets.keys.insert(targets.keys.end(), batch.guessed_keys.begin(), batch.guessed_keys.end());

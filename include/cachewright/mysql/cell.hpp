@@ -33,12 +33,14 @@ using Cells = std::vector<Cell>;
   return bytes;
 }
 
-/// An integer, text or bytes, as it stands in a key's text.
+/// An integer, text or bytes, as it stands in a key's text. Empty for NULL.
 [[nodiscard]] inline std::string exact_text(const Cell& cell) {
   if (const auto* text = std::get_if<std::string>(&cell)) return *text;
   if (const auto* blob = std::get_if<Blob>(&cell)) return blob->bytes;
   if (const auto* number = std::get_if<std::int64_t>(&cell)) return std::to_string(*number);
-  return std::to_string(std::get<std::uint64_t>(cell));
+  return std::holds_alternative<std::monostate>(cell)
+             ? ""
+             : std::to_string(std::get<std::uint64_t>(cell));
 }
 
 [[nodiscard]] inline bool is_null(const Cell& cell) noexcept {

@@ -184,7 +184,7 @@ struct Index {
   }
   std::string text;
   for (const Cells& row : database.show("SHOW FULL COLUMNS FROM " + quoted_name(table)).rows) {
-    for (const Cell& cell : row) text.append(is_null(cell) ? "" : exact_text(cell)) += '\n';
+    for (const Cell& cell : row) text.append(exact_text(cell)) += '\n';
   }
   return text;
 }

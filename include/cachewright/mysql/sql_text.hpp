@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "cachewright/codec/text.hpp"
+
 namespace cachewright::detail::mysql {
 
 /// The backticked form of a name, which keeps it a name whatever it holds.
@@ -11,6 +13,13 @@ namespace cachewright::detail::mysql {
   std::string out = "`";
   for (const char each : name) out.append(each == '`' ? 2 : 1, each);
   return out + '`';
+}
+
+/// Whether a keyword or a bare name may hold the byte.
+[[nodiscard]] inline bool is_in_word(char each) noexcept {
+  const char lower = lowercase(each);
+  return (lower >= 'a' && lower <= 'z') || (each >= '0' && each <= '9') || each == '_' ||
+         each == '$' || (each & 0x80) != 0;
 }
 
 [[nodiscard]] inline std::string join(const std::vector<std::string>& parts,

@@ -163,8 +163,8 @@ class MySqlTable {
 
   template <class Work>
   decltype(auto) use(Work work) const {
-    return table_->use([&](const detail::mysql::MappedTable::Version& version) {
-      return work(Reader{*table_, version}, Cast{version.definition});
+    return table_->use([&](const detail::mysql::MappedTable::Version& used) {
+      return work(Reader{*table_, used}, Cast{used.definition});
     });
   }
 

@@ -38,22 +38,25 @@ template <class Row>
   return ask_about<Bodies::value_type>(database, "SELECT action_statement" + from, tables);
 }
 
-/// Whether `triggers_on` would list any that the table has. MariaDB shows them to whoever may write
-/// to it, and MySQL only with the TRIGGER privilege. One that comes from a role is not found here.
-[[nodiscard]] inline bool sees_triggers(Database& database, const std::string& table) {
-  const std::string is_ours =
-      "_privileges WHERE privilege_type = 'TRIGGER' AND REPLACE(grantee, '''', '') = "
-      "CURRENT_USER()";
+/// One that comes from a role is not found.
+[[nodiscard]] inline bool has_trigger_privilege(Database& database, const std::string& schema,
+                                                const std::string& table) {
+  const std::string granted =
+      "_privileges WHERE privilege_type = 'TRIGGER'"
+      " AND CAST(REPLACE(grantee, '''', '') AS BINARY) = CAST(CURRENT_USER() AS BINARY)";
   const std::string from = "SELECT 1 FROM information_schema.";
-  return database.is_mariadb() ||
-         !ask<int>(
-              database,
-              join({from + "user" + is_ours,
-                    from + "schema" + is_ours + " AND DATABASE() LIKE table_schema",
-                    from + "table" + is_ours + " AND table_schema = DATABASE() AND table_name = ?"},
-                   " UNION ALL "),
-              {table})
+  return !ask<int>(database,
+                   from + "user" + granted + " UNION " + from + "schema" + granted +
+                       " AND ? LIKE table_schema UNION " + from + "table" + granted +
+                       " AND table_schema = ? AND table_name = ?",
+                   {schema, schema, table})
               .empty();
+}
+
+/// Whether `triggers_on` would list any that the table has, for a user who may write to it.
+[[nodiscard]] inline bool sees_triggers(Database& database, const std::string& table) {
+  return database.is_mariadb() ||
+         has_trigger_privilege(database, database.address().database, table);
 }
 
 /// The names in SQL that it may write to or call.
@@ -88,12 +91,6 @@ struct Mentions {
     if (verb == "update") return word == "set";
     if (verb == "delete") return word == "where";
     return is_before_bracket || word == "set" || word == "select";
-  }
-
-  static bool is_in_word(char each) noexcept {
-    const char lower = lowercase(each);
-    return (lower >= 'a' && lower <= 'z') || (each >= '0' && each <= '9') || each == '_' ||
-           each == '$' || (each & 0x80) != 0;
   }
 
   /// A word, a semicolon, or a quoted name after its first backtick. Texts and comments count as

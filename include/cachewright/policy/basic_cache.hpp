@@ -119,6 +119,8 @@ class BasicCache {
   /// The number of values in the in-process tier.
   [[nodiscard]] std::size_t size() const { return engine_->local.values().size(); }
 
+  [[nodiscard]] bool has_shared_tier() const noexcept { return engine_->remote != nullptr; }
+
   [[nodiscard]] Stats stats() const { return engine_->stats(); }
 
   /// Says what each tier has for the key, and changes nothing. Throws if the shared tier fails.

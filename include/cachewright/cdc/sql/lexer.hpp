@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cachewright/codec/text.hpp"
+#include "cachewright/mysql/sql_text.hpp"
 
 namespace cachewright::detail::cdc {
 
@@ -58,8 +59,8 @@ class Lexer {
     if (rest_.empty()) return {};
     const char first = rest_.front();
     if (first == '\'' || first == '"' || first == '`') return take_quoted(first);
-    if (!is_in_word(first)) return take(Token::Kind::symbol, 1);
-    const auto size = std::ranges::find_if_not(rest_, is_in_word) - rest_.begin();
+    if (!mysql::is_in_word(first)) return take(Token::Kind::symbol, 1);
+    const auto size = std::ranges::find_if_not(rest_, mysql::is_in_word) - rest_.begin();
     return take(Token::Kind::word, static_cast<std::size_t>(size));
   }
 
@@ -81,12 +82,6 @@ class Lexer {
   [[nodiscard]] std::string_view rest() const noexcept { return rest_; }
 
  private:
-  static bool is_in_word(char each) noexcept {
-    const char lower = lowercase(each);
-    return (lower >= 'a' && lower <= 'z') || (each >= '0' && each <= '9') || each == '_' ||
-           each == '$' || (each & 0x80) != 0;
-  }
-
   static bool is_blank(char each) noexcept { return static_cast<unsigned char>(each) <= ' '; }
 
   Token take(Token::Kind kind, std::size_t size) noexcept {

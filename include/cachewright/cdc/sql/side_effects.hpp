@@ -3,7 +3,7 @@
 #include <map>
 
 #include "cachewright/cdc/sql/reach.hpp"
-#include "cachewright/mysql/schema.hpp"
+#include "cachewright/mysql/triggers.hpp"
 
 namespace cachewright::detail::cdc {
 
@@ -79,22 +79,10 @@ class SideEffects {
                          " WHERE event_object_schema = ? AND event_object_table = ?",
                          both)
              .empty();
-    return !has_triggers && (is_bookkeeping(name) || sees_triggers(name))
+    return !has_triggers && (is_bookkeeping(name) ||
+                             mysql::has_trigger_privilege(database_, name.database, name.table))
                ? Nature::plain
                : Nature::may_have_triggers;
-  }
-
-  bool sees_triggers(const TableName& name) {
-    const std::string granted =
-        "_privileges WHERE privilege_type = 'TRIGGER'"
-        " AND CAST(REPLACE(grantee, '''', '') AS BINARY) = CAST(CURRENT_USER() AS BINARY)";
-    const std::string from = "SELECT 1 FROM information_schema.";
-    return !mysql::ask<int>(database_,
-                            from + "user" + granted + " UNION " + from + "schema" + granted +
-                                " AND ? LIKE table_schema UNION " + from + "table" + granted +
-                                " AND table_schema = ? AND table_name = ?",
-                            {name.database, name.database, name.table})
-                .empty();
   }
 
   mysql::Database& database_;

@@ -15,13 +15,11 @@ class WatchSession {
 
   /// The server refused a statement, and the session goes on.
   struct Refusal : Unavailable {
-    Refusal(unsigned its_code, const std::string& message) : Unavailable{message}, code{its_code} {}
-
-    unsigned code;
+    using Unavailable::Unavailable;
   };
 
   explicit WatchSession(const mysql::Database& database)
-      : name_{database.address().name()}, connection_{database.address(), database.timeout()} {
+      : connection_{database.address(), database.timeout()} {
     // The server ends the snapshot of a process that is stuck, which would hold up its purging.
     run("SET lock_wait_timeout = 1, wait_timeout = 30, sql_select_limit = 1000000");
     run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ");
@@ -39,20 +37,16 @@ class WatchSession {
   [[nodiscard]] bool was_closed() noexcept { return connection_.was_closed(); }
 
   /// Gives values of any type as text, and NULL as none. Throws `Refusal`, or else `Unavailable`.
-  Rows run(const std::string& sql) {
-    MYSQL* handle = connection_.handle();
-    if (mysql_real_query(handle, sql.data(), sql.size()) != 0) fail();
-    const std::unique_ptr<MYSQL_RES, Free> result{mysql_store_result(handle)};
-    if (mysql_errno(handle) != 0) fail();
+  Rows run(const std::string& sql) try {
     Rows rows;
-    while (MYSQL_ROW values = result ? mysql_fetch_row(result.get()) : nullptr) {
-      const unsigned long* sizes = mysql_fetch_lengths(result.get());
+    for (const mysql::Cells& cells : connection_.command(sql).rows) {
       auto& row = rows.emplace_back();
-      for (unsigned at = 0; at < mysql_num_fields(result.get()); ++at) {
-        row.emplace_back(values[at] != nullptr ? values[at] : "", sizes[at]);
-      }
+      for (const mysql::Cell& cell : cells) row.push_back(mysql::exact_text(cell));
     }
     return rows;
+  } catch (const mysql::Failure& failure) {
+    if (failure.is_lost()) throw Unavailable{failure.what()};
+    throw Refusal{failure.what(), failure.number()};
   }
 
   /// Text as SQL, whatever it holds.
@@ -63,21 +57,6 @@ class WatchSession {
   }
 
  private:
-  struct Free {
-    void operator()(MYSQL_RES* result) const noexcept { mysql_free_result(result); }
-  };
-
-  [[noreturn]] void fail() {
-    MYSQL* handle = connection_.handle();
-    const std::string message = name_ + ": " + mysql_error(handle);
-    const unsigned code = mysql_errno(handle);
-    if (mysql::Failure::kind_of(code, mysql_sqlstate(handle)) == mysql::Failure::Kind::lost) {
-      throw Unavailable{message};
-    }
-    throw Refusal{code, message};
-  }
-
-  std::string name_;
   mysql::Connection connection_;
   std::string server_id_;
   std::string started_at_;

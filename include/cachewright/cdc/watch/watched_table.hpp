@@ -7,8 +7,7 @@
 // - A snapshot's first row of a partition changes only through an exchange.
 // - The creation time and the list of partitions show most swaps, and a dropped partition.
 // - A prepared statement is prepared again when its table is swapped. But MySQL also does that
-// after
-//   FLUSH and ANALYZE, so it counts only if the server has run a RENAME or an ALTER.
+//   after FLUSH and ANALYZE, so it counts only if the server has run a RENAME or an ALTER.
 // - Where no snapshot spans the time, a table is in doubt if the server has run such a statement or
 //   a TRUNCATE, on whichever table, and this one does not look as it did.
 
@@ -63,8 +62,8 @@ class WatchedTable {
     } catch (const WatchSession::Refusal& refusal) {
       constexpr unsigned deadlock = 1213;
       constexpr unsigned newer_than_snapshot = 1412;
-      if (refusal.code == deadlock) throw;  // It has ended the snapshot.
-      const bool is_remade = refusal.code == newer_than_snapshot || is_missing(refusal);
+      if (refusal.number() == deadlock) throw;  // It has ended the snapshot.
+      const bool is_remade = refusal.number() == newer_than_snapshot || is_missing(refusal);
       proof_ = is_remade ? Proof::remade : Proof::none;
     }
   }
@@ -124,7 +123,7 @@ class WatchedTable {
 
   /// No such database, or no such table.
   static bool is_missing(const WatchSession::Refusal& refusal) noexcept {
-    return refusal.code == 1049 || refusal.code == 1146;
+    return refusal.number() == 1049 || refusal.number() == 1146;
   }
 
   [[nodiscard]] bool judge(const StatementCounts& counts, bool is_mariadb) const {
