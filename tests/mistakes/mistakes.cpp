@@ -45,6 +45,9 @@ CACHEWRIGHT_FIELDS(Pair, second, second)
 CACHEWRIGHT_FIELDS(Extended, first, third)
 #elif MISTAKE == 23  // must list each member of Extended
 CACHEWRIGHT_FIELDS(Extended, first, second)
+#elif MISTAKE == 19  // must list each member of Pair
+CACHEWRIGHT_LEFT_OUT(Pair, first)
+CACHEWRIGHT_FIELDS(Pair, first)
 #else
 CACHEWRIGHT_FIELDS(Extended, first, second, third)
 #endif

@@ -159,4 +159,77 @@ TEST_F(Cascade, ATriggerWhoseBodyIsHiddenClearsEveryOtherCache) {
   EXPECT_EQ(cache.get(42)->balance, 0);
 }
 
+TEST_F(Cascade, FollowsAColumnThatATriggerChanges) {
+  db.execute("ALTER TABLE users ADD code BIGINT UNSIGNED UNIQUE");
+  db.execute(
+      "CREATE TABLE orders (id BIGINT UNSIGNED PRIMARY KEY, parent BIGINT UNSIGNED,"
+      " FOREIGN KEY (parent) REFERENCES users (code) ON UPDATE CASCADE)");
+  db.execute("INSERT INTO users VALUES (42, 'Ada', 1, 1)");
+  db.execute("CREATE TRIGGER coded BEFORE UPDATE ON users FOR EACH ROW SET NEW.code = NEW.balance");
+  ChildCache orders{Children{db, "orders"}};
+  orders.put(1, {1, 1});
+  Users{db, "users"}.save(42, ada);
+  EXPECT_EQ(orders.get(1)->parent, 100U);
+}
+
+TEST_F(Cascade, ATriggersEraseComesBackToItsOwnTableButItsCountingDoesNot) {
+  create("orders", "users", "CASCADE ON UPDATE CASCADE");
+  db.execute(
+      "CREATE TRIGGER counted AFTER INSERT ON orders FOR EACH ROW"
+      " UPDATE users SET balance = balance + 1 WHERE id = NEW.parent");
+  db.execute(
+      "CREATE TRIGGER closed AFTER DELETE ON orders FOR EACH ROW"
+      " DELETE FROM users WHERE id = OLD.parent");
+  ChildCache orders{Children{db, "orders"}};
+  users.save(42, ada);
+  orders.put(1, {1, 42});
+  orders.put(2, {2, 42});
+  EXPECT_EQ(orders.size(), 2U);
+  orders.erase(1);
+  EXPECT_EQ(present(orders), Keys{});
+}
+
+TEST_F(Cascade, PassesThroughATableOfAnotherDatabaseEvenIfItIsHidden) {
+  db.execute("CREATE DATABASE elsewhere");
+  db.execute(
+      "CREATE TABLE elsewhere.orders (id BIGINT UNSIGNED PRIMARY KEY, parent BIGINT UNSIGNED,"
+      " FOREIGN KEY (parent) REFERENCES shop.users (id) ON DELETE CASCADE)");
+  create("items", "elsewhere.orders", "CASCADE");
+  for (const cw::MySql& client : {db, limited()}) {
+    users.save(42, ada);
+    db.execute("INSERT INTO elsewhere.orders VALUES (7, 42)");
+    ChildCache items{Children{client, "items"}};
+    items.put(1, {1, 7});
+    Users{client, "users"}.erase(42);
+    EXPECT_FALSE(items.get(1));
+  }
+  db.execute("DROP TABLE items");
+  db.execute("DROP DATABASE elsewhere");
+}
+
+TEST_F(Cascade, ATriggerThatChangesTheKeyEndsItsAbsence) {
+  db.execute("CREATE TRIGGER moved BEFORE INSERT ON users FOR EACH ROW SET NEW.id = NEW.id % 10");
+  UserCache cache{Users{db, "users"}};
+  EXPECT_EQ(present(cache), Keys{});
+  cache.put(42, ada);
+  EXPECT_EQ(present(cache), Keys{2});
+  cache.put_many({{13, {13, "", 0}}, {4, {4, "", 0}}});
+  EXPECT_EQ(present(cache), (Keys{2, 3, 4}));
+}
+
+TEST_F(Cascade, FollowsATriggerThroughAViewThatItReads) {
+  ChildCache orders{create("orders", "users", "RESTRICT")};
+  UserCache cache{users};
+  cache.put(42, ada);
+  db.execute(
+      "CREATE FUNCTION charge() RETURNS INT DETERMINISTIC"
+      " BEGIN UPDATE users SET balance = 0; RETURN 1; END");
+  db.execute("CREATE VIEW charging AS SELECT charge() AS done");
+  db.execute(
+      "CREATE TRIGGER charged AFTER INSERT ON orders FOR EACH ROW"
+      " SET @done = (SELECT done FROM charging)");
+  orders.put(1, {1, {}});
+  EXPECT_EQ(cache.get(42)->balance, 0);
+}
+
 }  // namespace support::mysql_cascade_test

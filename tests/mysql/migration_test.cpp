@@ -44,6 +44,20 @@ TEST_F(Migration, AColumnThatWidensOrBecomesGeneratedIsFollowed) {
   EXPECT_EQ(table.save(1, {1, "007", 0}), (User{1, "007", 1}));
 }
 
+TEST_F(Migration, AColumnThatIsNoLongerGeneratedIsWrittenAtOnce) {
+  const std::vector<std::function<void(const Users&)>> writes{
+      [&](const Users& table) { table.save(42, ada); },
+      [&](const Users& table) { table.update(42, [&](User& user) { user = ada; }); }};
+  for (const auto& write : writes) {
+    db.execute("ALTER TABLE users DROP name, ADD name VARCHAR(20) AS (CONCAT(id)) STORED");
+    const Users table{db, "users"};
+    EXPECT_EQ(table.save(42, ada).value().name, "42");
+    db.execute("ALTER TABLE users MODIFY name VARCHAR(20)");
+    write(table);
+    EXPECT_EQ(table.load(42), ada);
+  }
+}
+
 TEST_F(Migration, ATransactionWhoseSnapshotIsOlderDoesNotFixTheOldDefinition) {
   db.execute("CREATE TABLE other (id INT)");
   const auto work = [&] {

@@ -37,7 +37,8 @@
 
 #define CACHEWRIGHT_FIELD(Type, name) ::cachewright::detail::field(#name, &Type::name)
 #define CACHEWRIGHT_INITIALISERS(Type, name) \
-  ::cachewright::detail::initialisers_of<decltype(Type::name)>
+  std::make_pair(std::string_view{#name},    \
+                 ::cachewright::detail::initialisers_of<decltype(Type::name)>)
 #define CACHEWRIGHT_ENUMERATOR(Type, name) std::make_pair(std::string_view{#name}, Type::name)
 
 // A macro cannot call itself, so each step leaves a call for the next of 256 rescans to expand.
@@ -69,12 +70,20 @@ constexpr Field<Owner, Member> field(std::string_view name, Member Owner::* memb
   return {name, member};
 }
 
+/// Each one's name, and how many initialisers it takes.
+template <class T>
+constexpr auto left_out_of() {
+  if constexpr (requires { cachewright_left_out(std::type_identity<T>{}); }) {
+    return cachewright_left_out(std::type_identity<T>{});
+  } else {
+    return std::array<std::pair<std::string_view, std::size_t>, 0>{};
+  }
+}
+
 template <class T>
 constexpr std::size_t left_out_count() {
   std::size_t count = 0;
-  if constexpr (requires { cachewright_left_out(std::type_identity<T>{}); }) {
-    for (const std::size_t each : cachewright_left_out(std::type_identity<T>{})) count += each;
-  }
+  for (const auto& member : left_out_of<T>()) count += member.second;
   return count;
 }
 
@@ -88,8 +97,11 @@ struct MemberList {
 
 template <class T, class... Owners, class... Members>
 constexpr bool lists_every_member(const std::tuple<Field<Owners, Members>...>& fields) {
-  const auto names =
-      std::apply([](const auto&... each) { return std::array{each.name...}; }, fields);
+  constexpr auto left_out = left_out_of<T>();
+  std::array<std::string_view, sizeof...(Owners) + left_out.size()> names{};
+  std::size_t count = 0;
+  std::apply([&](const auto&... each) { ((names[count++] = each.name), ...); }, fields);
+  for (const auto& member : left_out) names[count++] = member.first;
   for (std::size_t at = 0; at < names.size(); ++at) {
     for (std::size_t earlier = 0; earlier < at; ++earlier) {
       if (names[earlier].size() == names[at].size() && names[earlier] == names[at]) return false;

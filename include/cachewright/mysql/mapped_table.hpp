@@ -35,8 +35,7 @@ class MappedTable {
   MappedTable(std::shared_ptr<Database> database, Mapping mapping)
       : database_{std::move(database)},
         mapping_{std::move(mapping)},
-        latest_{std::make_shared<const Version>(*database_, mapping_,
-                                                description_of(*database_, mapping_.table),
+        latest_{std::make_shared<const Version>(*database_, mapping_, describe(),
                                                 !database_->is_in_transaction())} {}
 
   [[nodiscard]] Database& database() const noexcept { return *database_; }
@@ -79,6 +78,13 @@ class MappedTable {
  private:
   struct Outdated : std::exception {};
 
+  [[nodiscard]] std::string describe() const {
+    std::string text = description_of(*database_, mapping_.table);
+    for (const Trigger& trigger : triggers_on(*database_, {mapping_.table}))
+      text.append(trigger.timing).append(trigger.event);
+    return text;
+  }
+
   static bool may_come_of_a_change(const Error& error) {
     const auto* write = dynamic_cast<const WriteError*>(&error);
     if (write == nullptr) return dynamic_cast<const InvalidArgument*>(&error) != nullptr;
@@ -95,7 +101,7 @@ class MappedTable {
 
   /// Reads the table anew if it is not. Throws `InvalidArgument` if the mapping no longer fits.
   bool is_current(const Version& used) {
-    const std::string description = description_of(*database_, mapping_.table);
+    const std::string description = describe();
     const bool is_same = description == used.description;
     const bool can_be_sure = database_->snapshot_time() > used.described_at;
     if (is_same && !(used.is_provisional && can_be_sure)) {

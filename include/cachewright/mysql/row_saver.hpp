@@ -64,18 +64,17 @@ class RowSaver {
   using Purpose = TableSql::Purpose;
 
   static constexpr int most_attempts = 16;
-  /// For fewer rows, asking about triggers takes longer than an upsert saves.
-  static constexpr std::size_t least_to_upsert = 8;
 
   [[nodiscard]] const TableSql& sql() const noexcept { return definition_.sql; }
 
-  /// The read comes first, since it keeps the table as it is until the transaction ends.
+  /// The read verifies the definition, and keeps the table as it is until the transaction ends.
   [[nodiscard]] bool can_upsert(Rows rows) const {
-    return definition_.is_plain && definition_.sees_triggers && rows.size() >= least_to_upsert &&
-           before_writing([&] {
-             static_cast<void>(table_.load(definition_.key_of(rows.front()), Purpose::find));
-             return triggers_on(database_, {definition_.name}, Action::save).empty();
-           });
+    if (!definition_.is_plain || !definition_.sees_triggers ||
+        definition_.has_trigger_on(Action::save)) {
+      return false;
+    }
+    static_cast<void>(find(rows.first(1), Purpose::find));
+    return true;
   }
 
   /// One statement for each run of new rows, and for each run of old ones.

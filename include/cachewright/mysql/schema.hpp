@@ -96,6 +96,16 @@ inline void classify(Column& column, unsigned precision) {
               .empty();
 }
 
+/// Whether the user has any privilege on the table, without which its definition is not shown.
+[[nodiscard]] inline bool is_visible(Database& database, const std::string& table,
+                                     const std::string& schema) {
+  return !ask<int>(
+              database,
+              "SELECT 1 FROM information_schema.tables WHERE table_schema = ? AND table_name = ?",
+              {schema, table})
+              .empty();
+}
+
 /// One column of a foreign key. It acts if a change to the parent can change the child.
 struct ForeignKey {
   std::string name;

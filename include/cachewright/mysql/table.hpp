@@ -95,7 +95,9 @@ class MySqlTable {
 
   /// Applies `edit` atomically, and returns the row as stored; nothing if there is no row. `edit`
   /// may run more than once: with a version column up to 16 times, and then this throws `Conflict`.
-  std::optional<Value> update(const Key& key, const std::function<void(Value&)>& edit) const {
+  template <std::invocable<Value&> Edit>
+  std::optional<Value> update(const Key& key, Edit&& edit) const {
+    detail::require_finished<std::invoke_result_t<Edit&, Value&>>();
     Reader::Row stored = use([&](const Reader& table, const Cast& cast) {
       return Writer{table}.update(cast.cells_of(key), [&](Cells row) {
         Value value = cast.take_value(row);

@@ -67,6 +67,10 @@ class TableDefinition {
     return all;
   }
 
+  [[nodiscard]] bool has_trigger_on(Action action) const {
+    return std::ranges::any_of(triggers, [&](const Trigger& one) { return one.fires_on(action); });
+  }
+
   /// Throws `Rejected` for a key that the server would store as a different one.
   void check_key(const Cells& key) const {
     for (std::size_t part = 0; part < key.size(); ++part) {
@@ -88,11 +92,13 @@ class TableDefinition {
   const std::optional<Column> version;
   const TableSql sql;
   const bool sees_triggers;
+  const std::vector<Trigger> triggers;
+  const bool triggers_alter_rows = std::ranges::any_of(triggers, &Trigger::may_alter_row);
   KeyIdentity identity;
   std::string key_index;
   bool has_other_unique_index = false;
-  /// Whether a row's UPDATE can change a column that a foreign key may refer to.
-  bool updates_an_index = false;
+  /// Whether a foreign key may refer to a column that is not in the key.
+  bool has_other_index = false;
   /// Whether, but for triggers, an upsert has the effect of an INSERT or an UPDATE.
   bool is_plain = true;
   /// The columns that an UPDATE may change without naming them, in lower case.
@@ -105,7 +111,8 @@ class TableDefinition {
         columns{map_fields(mapping, available)},
         version{map_version(mapping.options.version_column, available)},
         sql{name, columns, keys, version, database.is_mariadb()},
-        sees_triggers{mysql::sees_triggers(database, name)} {
+        sees_triggers{mysql::sees_triggers(database, name)},
+        triggers{triggers_on(database, {name})} {
     std::set<std::string> key_names;
     std::vector<Column> key;
     for (const std::size_t field : keys) {
@@ -142,11 +149,7 @@ class TableDefinition {
       return;
     }
     has_other_unique_index = has_other_unique_index || index.is_unique;
-    for (const std::string& column : index.columns) {
-      if (!key_names.contains(column) &&
-          (computed.contains(column) || find_column(columns, column)))
-        updates_an_index = true;
-    }
+    has_other_index = has_other_index || !std::ranges::includes(key_names, index.columns);
   }
 
   [[nodiscard]] std::vector<Column> map_fields(const Mapping& mapping,

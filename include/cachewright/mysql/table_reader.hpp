@@ -84,8 +84,11 @@ class TableReader {
         database.read_rows(definition.sql.select(count, purpose), keys, may_use_replica);
     // Later reads may follow a write, after which the call cannot start over.
     const bool is_first = !std::exchange(has_read_, true);
-    if (purpose == Purpose::find) {
-      table_.verify(version_);  // Its result has too few columns to tell.
+    // A result of `find` has too few columns to tell, and none shows which columns are generated.
+    const bool skips_fields = definition.sql.inserted.size() < definition.columns.size();
+    if (purpose == Purpose::find || (purpose != Purpose::load && skips_fields && !is_verified_)) {
+      table_.verify(version_);
+      is_verified_ = true;
     } else if (is_first) {
       table_.verify_if_in_doubt(version_, shape_of(result));
     }
@@ -110,6 +113,7 @@ class TableReader {
   MappedTable& table_;
   const MappedTable::Version& version_;
   mutable bool has_read_ = false;
+  mutable bool is_verified_ = false;
 };
 
 }  // namespace cachewright::detail::mysql

@@ -33,7 +33,7 @@ class TableWriter {
     if (keys.empty()) return;
     static_cast<void>(read(keys.front(), Purpose::before_write));
     Cascades cascades = before_writing([&] { return Cascades{database_}; });
-    const Cascades::Change change{.erases = true};
+    const RowChange change{.erases = true};
     const bool is_cascading = cascades.follow(definition_.name, change);
     const auto work = [&] {
       if (is_cascading) {
@@ -87,20 +87,37 @@ class TableWriter {
 
   /// Runs `work`, which saves the rows.
   void saving(std::span<const Cells> rows, const Work& work) const {
-    with_triggers(Action::save, [&] {
-      if (!definition_.updates_an_index) return work();
-      Cascades cascades = before_writing([&] { return Cascades{database_}; });
-      Cascades::Change change{.columns = definition_.computed};
-      for (const std::size_t field : definition_.sql.updated)
-        change.columns.insert(lowercase(definition_.columns[field].name));
-      if (!cascades.follow(definition_.name, change)) return work();
-      atomically([&] {
-        const std::vector<Cells> keys = keys_that_cascade(cascades, rows);
-        invalidate(cascades, keys, change);
-        work();
-        invalidate(cascades, keys, change);  // The children's own keys may have changed.
-      });
+    with_triggers(Action::save, [&] { with_cascades(rows, work); });
+    if (definition_.triggers_alter_rows && !are_there(rows))
+      database_.cached_tables.clear(definition_.name, database_.on_event());
+  }
+
+  /// A trigger may have stored a row under another key.
+  [[nodiscard]] bool are_there(std::span<const Cells> rows) const try {
+    const auto found = table_.load_many(definition_.keys_of(rows), Purpose::before_write);
+    return std::ranges::find(found, TableReader::Row{}) == found.end();
+  } catch (const Error&) {
+    return false;
+  }
+
+  void with_cascades(std::span<const Cells> rows, const Work& work) const {
+    if (!definition_.has_other_index) return work();
+    Cascades cascades = before_writing([&] { return Cascades{database_}; });
+    RowChange change = computed_change();
+    for (const std::size_t field : definition_.sql.updated)
+      change.columns.insert(lowercase(definition_.columns[field].name));
+    if (!cascades.follow(definition_.name, change)) return work();
+    atomically([&] {
+      const std::vector<Cells> keys = keys_that_cascade(cascades, rows);
+      invalidate(cascades, keys, change);
+      work();
+      invalidate(cascades, keys, change);  // The children's own keys may have changed.
     });
+  }
+
+  /// What an UPDATE may change without naming it.
+  [[nodiscard]] RowChange computed_change() const {
+    return {false, definition_.computed, definition_.triggers_alter_rows};
   }
 
   /// Locks the rows, and returns the keys of those whose change a foreign key passes on.
@@ -118,7 +135,7 @@ class TableWriter {
     std::vector<Cells> cascading;
     for (std::size_t at = 0; at < keys.size(); ++at) {
       if (!stored[at]) continue;
-      Cascades::Change change{.columns = definition_.computed};
+      RowChange change = computed_change();
       for (const std::size_t field : definition_.sql.updated) {
         if ((*old_rows[at])[field] != (*stored[at])[field])
           change.columns.insert(lowercase(definition_.columns[field].name));
@@ -129,7 +146,7 @@ class TableWriter {
   }
 
   void invalidate(Cascades& cascades, const std::vector<Cells>& keys,
-                  const Cascades::Change& change) const {
+                  const RowChange& change) const {
     in_padded_batches(keys, [&](std::size_t count, const Cells& parameters) {
       const std::string condition =
           definition_.sql.is_any_of(count, std::string{Cascades::root} + '.');
@@ -142,20 +159,20 @@ class TableWriter {
   void with_triggers(Action action, const Work& work) const {
     std::vector<std::string> others = database_.cached_tables.names();
     std::erase(others, definition_.name);
-    if (others.empty()) return work();
-    const auto written =
+    if (others.empty() && !definition_.has_trigger_on(action)) return work();
+    const auto writes =
         before_writing([&] { return written_by_triggers(database_, definition_.name, action); });
-    if (written && written->empty()) return work();
-    if (written) {
-      others.assign(written->begin(), written->end());
-    } else {
-      database_.warn_once("what the triggers of " + quoted_name(definition_.name) +
-                          " write is hidden, so each write clears the other tables' caches. Grant"
-                          " TRIGGER on it, and write no view or hidden routine from them");
-    }
+    if (writes && writes->tables.empty()) return work();
     Cascades cascades = before_writing([&] { return Cascades{database_}; });
     UnitOfWork::run([&](UnitOfWork&) {
-      for (const std::string& table : others) cascades.clear(table);
+      if (writes) {
+        for (const std::string& table : writes->tables) cascades.clear(table, writes->change);
+      } else {
+        database_.warn_once("what the triggers of " + quoted_name(definition_.name) +
+                            " write is hidden, so each write clears all that they could reach."
+                            " Grant TRIGGER on it, and use no hidden routine or view in them");
+        cascades.clear_all_but(definition_.name);
+      }
       work();
     });
   }

@@ -7,14 +7,29 @@
 #include <string>
 #include <vector>
 
-#include "cachewright/mysql/schema.hpp"
+#include "cachewright/mysql/cascades.hpp"
 
 namespace cachewright::detail::mysql {
 
 enum class Action : std::uint8_t { save, erase, any };
 
-/// The bodies of triggers or routines. The server hides one from a user without its privilege.
-using Bodies = std::vector<std::optional<std::string>>;
+/// Of a trigger, a routine or a view. The server hides it from a user without its privilege.
+using Body = std::optional<std::string>;
+
+struct Trigger {
+  std::string event;
+  std::string timing;
+  Body body;
+
+  [[nodiscard]] bool fires_on(Action action) const noexcept {
+    return action == Action::any || (action == Action::erase) == (event == "DELETE");
+  }
+  /// Whether it may store other values than the statement gave.
+  [[nodiscard]] bool may_alter_row() const noexcept {
+    return fires_on(Action::save) && timing == "BEFORE";
+  }
+};
+CACHEWRIGHT_FIELDS(Trigger, event, timing, body)
 
 /// Runs `sql`, which ends with a column's name, for the rows where that is one of `names`.
 template <class Row>
@@ -25,17 +40,18 @@ template <class Row>
                   {names.begin(), names.end()});
 }
 
-[[nodiscard]] inline Bodies triggers_on(Database& database, const std::set<std::string>& tables,
-                                        Action action) {
-  const std::string events = action == Action::any    ? ""
-                             : action == Action::save ? " AND event_manipulation <> 'DELETE'"
-                                                      : " AND event_manipulation = 'DELETE'";
+[[nodiscard]] inline std::vector<Trigger> triggers_on(Database& database,
+                                                      const std::set<std::string>& tables) {
   const std::string from =
-      " FROM information_schema.triggers WHERE event_object_schema = DATABASE()" + events +
+      " FROM information_schema.triggers WHERE event_object_schema = DATABASE()"
       " AND event_object_table";
   // For the bodies, MariaDB makes a table on disk even if there are none.
   if (ask_about<int>(database, "SELECT 1" + from, tables).empty()) return {};
-  return ask_about<Bodies::value_type>(database, "SELECT action_statement" + from, tables);
+  return ask_about<Trigger>(
+      database,
+      "SELECT event_manipulation AS event, action_timing AS timing, action_statement AS body" +
+          from,
+      tables);
 }
 
 /// One that comes from a role is not found.
@@ -59,9 +75,10 @@ template <class Row>
          has_trigger_privilege(database, database.address().database, table);
 }
 
-/// The names in SQL that it may write to or call.
+/// The names in SQL, by what it may do with them.
 struct Mentions {
   explicit Mentions(std::string_view sql) {
+    bool is_assigning = false;
     std::string verb;  // Of the statement whose tables are being listed.
     std::string before;
     for (std::string word; take_word(sql, word); before = lowercase(word)) {
@@ -71,19 +88,25 @@ struct Mentions {
       const bool is_called = trimmed(sql).starts_with('(');
       if (verb == "call" && !sql.starts_with('.')) procedures.insert(name);
       if (verb != "call" && !verb.empty()) written.insert(name);
-      if (is_called) functions.insert(name);
+      all.insert(name);
+      is_assigning =
+          lower == "set" || lower == "update" || (is_assigning && lower != "where" && lower != ";");
+      if (is_assigning) assigned.insert(lowercase(name));
       if (ends_list(verb, lower, is_called) && !sql.starts_with('.')) verb.clear();
       const bool is_verb = lower == "insert" || lower == "replace" || lower == "delete" ||
                            lower == "call" ||
                            (lower == "update" && before != "for" && before != "key");
       const bool is_function = is_called && lower != "update";
       if (is_verb && !is_function && !sql.starts_with('\'')) verb = lower;
+      erases = erases || verb == "delete" || verb == "replace";
     }
   }
 
   std::set<std::string> written;
   std::set<std::string> procedures;
-  std::set<std::string> functions;  // Most are built in, or are not functions at all.
+  std::set<std::string> assigned;  // In lower case.
+  std::set<std::string> all;       // Any of them may be a routine or a view.
+  bool erases = false;
 
  private:
   static bool ends_list(std::string_view verb, std::string_view word, bool is_before_bracket) {
@@ -110,46 +133,60 @@ struct Mentions {
   }
 };
 
-/// Names that include every table which the table's triggers write to, also through routines and
-/// other triggers. Nothing if that may be any table.
-[[nodiscard]] inline std::optional<std::set<std::string>> written_by_triggers(
-    Database& database, const std::string& table, Action action) {
-  std::set<std::string> written{table};  // The server lets no trigger write to its own table.
-  std::set<std::string> called;
-  for (Bodies bodies = triggers_on(database, {table}, action); !bodies.empty();) {
+/// At least all that a table's triggers do, also through routines, views and other triggers.
+struct TriggerWrites {
+  std::set<std::string> tables;
+  RowChange change;
+};
+
+/// Nothing if they may do anything.
+[[nodiscard]] inline std::optional<TriggerWrites> written_by_triggers(Database& database,
+                                                                      const std::string& table,
+                                                                      Action action) {
+  std::vector<Body> bodies;
+  const auto add_triggers = [&](const std::set<std::string>& tables, Action firing) {
+    for (Trigger& trigger : triggers_on(database, tables)) {
+      if (trigger.fires_on(firing)) bodies.push_back(std::move(trigger.body));
+    }
+  };
+  TriggerWrites writes{{table}, {}};  // The server lets no trigger write to its own table.
+  std::set<std::string> seen;
+  for (add_triggers({table}, action); !bodies.empty();) {
     std::set<std::string> tables;
-    std::set<std::string> routines;
+    std::set<std::string> names;
     std::set<std::string> procedures;
-    for (const auto& body : bodies) {
+    for (const Body& body : std::exchange(bodies, {})) {
       if (body.value_or("").empty()) return std::nullopt;
       Mentions mentions{*body};
+      writes.change.erases = writes.change.erases || mentions.erases;
+      writes.change.columns.merge(mentions.assigned);
       for (const std::string& name : mentions.written) {
-        if (written.insert(name).second) tables.insert(name);
+        if (writes.tables.insert(name).second) tables.insert(name);
       }
       for (const std::string& name : mentions.procedures) {
-        if (!called.contains(name)) procedures.insert(lowercase(name));
+        if (!seen.contains(name)) procedures.insert(lowercase(name));
       }
-      mentions.functions.merge(mentions.procedures);
-      for (const std::string& name : mentions.functions) {
-        if (called.insert(name).second) routines.insert(name);
+      for (const std::string& name : mentions.all) {
+        if (seen.insert(name).second) names.insert(name);
       }
     }
     const std::string views =
-        "SELECT 1 FROM information_schema.views WHERE table_schema = DATABASE() AND table_name";
-    if (!ask_about<int>(database, views, tables).empty()) return std::nullopt;
-    bodies = triggers_on(database, tables, Action::any);
-    for (auto& [name, body] : ask_about<std::pair<std::string, Bodies::value_type>>(
+        " FROM information_schema.views WHERE table_schema = DATABASE() AND table_name";
+    if (!ask_about<int>(database, "SELECT 1" + views, tables).empty()) return std::nullopt;
+    bodies = ask_about<Body>(database, "SELECT view_definition" + views, names);
+    add_triggers(tables, Action::any);
+    for (auto& [name, body] : ask_about<std::pair<std::string, Body>>(
              database,
              "SELECT routine_name, routine_definition FROM information_schema.routines"
              " WHERE routine_schema = DATABASE() AND routine_name",
-             routines)) {
+             names)) {
       procedures.erase(lowercase(name));
       bodies.push_back(std::move(body));
     }
     if (!procedures.empty()) return std::nullopt;
   }
-  written.erase(table);
-  return written;
+  writes.tables.erase(table);
+  return writes;
 }
 
 }  // namespace cachewright::detail::mysql
