@@ -59,7 +59,8 @@ class WideTable {
         "UPDATE wide SET version = version + 1000, c0 = JSON_SET(c0, '$.a', 2) WHERE " + several,
         "UPDATE IGNORE wide SET " + assigned + " WHERE " + one,
         "DELETE FROM wide WHERE " + one};
-    if (!session_.info().is_mariadb) session_.command("SET binlog_row_value_options = PARTIAL_JSON");
+    if (!session_.info().is_mariadb)
+      session_.command("SET binlog_row_value_options = PARTIAL_JSON");
     session_.command(random() % 2 == 0 ? "SET binlog_row_image = FULL"
                                        : "SET binlog_row_image = MINIMAL");
     session_.command(statements[random() % statements.size()]);
