@@ -82,6 +82,13 @@ TEST_F(Flattened, ATombstoneAfterAnOrdinaryDeleteAddsNothing) {
   EXPECT_EQ(after(R"({"ts_ms":1})", R"({"serverName":"db1"})", "__debezium-heartbeat.db1"), Seen{});
 }
 
+TEST_F(Flattened, ATombstoneCountsUntilADeleteHasComeAsARow) {
+  std::string kept = row();
+  kept.insert(1, R"("__deleted":"false",)");
+  EXPECT_EQ(after(kept, key_1, "cdc.shop.all"), (Seen{"i1", "b*"}));
+  EXPECT_EQ(after("", key_1, "cdc.shop.all"), (Seen{"i1", "b*", "t1"}));
+}
+
 TEST_F(Flattened, KafkaSuppliesTheKeyAndTheTopic) {
   if (cw::detail::thread_sanitizer) GTEST_SKIP() << "it crashes on librdkafka's C11 threads";
   MockKafka kafka{1, users_topic.c_str()};

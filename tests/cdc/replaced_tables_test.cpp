@@ -46,7 +46,10 @@ TEST_F(ReplacedTables, AreNoticedWhileTheSourceIsIdle) {
       {"ENGINE = MyISAM", {"TRUNCATE t3"}},
       {in_parts, {"ALTER TABLE t4 TRUNCATE PARTITION b"}},
       {in_parts, {"ALTER TABLE t5 DROP PARTITION b"}},
-      {in_parts, {"ALTER TABLE t6 EXCHANGE PARTITION a WITH TABLE t6_twin"}}};
+      {in_parts, {"ALTER TABLE t6 EXCHANGE PARTITION a WITH TABLE t6_twin"}},
+      {in_parts,
+       {"DELETE FROM t7_twin", "INSERT INTO t7_twin SELECT * FROM t7 PARTITION (a)",
+        "ALTER TABLE t7 EXCHANGE PARTITION a WITH TABLE t7_twin"}}};
   std::vector<std::shared_ptr<Recorder>> tiers;
   tiers.reserve(cases.size());
   for (const auto& each : cases) {

@@ -59,6 +59,15 @@ TEST_F(ServerChange, ACheckpointPastTheNewPrimaryClears) {
   EXPECT_TRUE(Following(connect(), by_id, directory / "checkpoint").sees("*"));
 }
 
+TEST_F(ServerChange, AFailoverWhileNoConsumerRanClears) {
+  const TempDir directory;
+  ASSERT_TRUE(Following(connect(), by_id, directory / "checkpoint").sees("*"));
+  second.promote();
+  set_balance(first, 99);
+  name.point_at(second.port());
+  EXPECT_TRUE(Following(connect(), by_id, directory / "checkpoint").sees("*"));
+}
+
 TEST_F(ServerChange, ACheckpointOfFormatOneResumesOnASuccessorThatHasItAll) {
   const TempDir directory;
   const char* gtids = first.is_mariadb ? "SELECT CONCAT('mariadb-gtid ', @@global.gtid_binlog_pos)"

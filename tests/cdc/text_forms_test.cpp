@@ -55,6 +55,8 @@ TEST_F(TextForms, LettersBeyondAsciiChangeCaseOrStay) {
   EXPECT_EQ(tier->take(), (Seen{"ΟΣ𐐀", "οσ𐐨"}));
   insert(R"("email":"ΟΣ")");
   EXPECT_EQ(tier->take(), (Seen{"ΟΣ", "οσ", "ος"}));
+  insert(R"("email":"\u30001\u00a0 ")");
+  EXPECT_EQ(tier->take(), (Seen{"\u30001\u00a0 ", "\u30001\u00a0", "\u30001", "1"}));
 }
 
 TEST_F(TextForms, OnlyTheRowsOwnKeyIsReloaded) {

@@ -74,6 +74,17 @@ inline void append_utf8(std::string& out, char32_t character) {
   return out;
 }
 
+/// Adds `text` without the `blanks` at its end, and at both ends.
+template <class Add>
+void add_trimmed(std::u32string_view text, std::u32string_view blanks, Add add) {
+  text = text.substr(0, text.find_last_not_of(blanks) + 1);
+  for (const std::size_t from : {std::size_t{0}, text.find_first_not_of(blanks)}) {
+    std::string form;
+    for (const char32_t each : text.substr(std::min(from, text.size()))) append_utf8(form, each);
+    add(std::move(form));
+  }
+}
+
 /// `text` itself, and then each different result of changing its case, trimming it, or both.
 [[nodiscard]] inline std::vector<std::string> forms_of(const std::string& text) {
   std::vector<std::string> forms{text};
@@ -86,16 +97,13 @@ inline void append_utf8(std::string& out, char32_t character) {
     if (is_ascii) continue;
     for (const bool in_full : {false, true}) add(in_unicode_case(from_utf8(text), wanted, in_full));
   }
-  constexpr std::string_view blanks = " \t\n\v\f\r";
-  if (text.empty() || (blanks.find(text.front()) == std::string_view::npos &&
-                       blanks.find(text.back()) == std::string_view::npos)) {
-    return forms;
-  }
-  const std::vector<std::string> untrimmed = forms;
-  for (const std::string& each : untrimmed) {
-    std::string form = each.substr(0, each.find_last_not_of(blanks) + 1);
-    add(form);
-    add(form.erase(0, form.find_first_not_of(blanks)));
+  // ASCII's come first, since some languages trim only those.
+  constexpr std::u32string_view blanks =
+      U" \t\n\v\f\r\u0085\u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009"
+      U"\u200a\u2028\u2029\u202f\u205f\u3000";
+  if (text.empty() || (is_ascii && text.front() > ' ' && text.back() > ' ')) return forms;
+  for (const std::string& each : std::vector{forms}) {
+    for (const auto trims : {blanks.substr(0, 6), blanks}) add_trimmed(from_utf8(each), trims, add);
   }
   return forms;
 }

@@ -68,7 +68,11 @@ constexpr bool has_unlisted_member() {
 
 /// An array takes an initialiser for each element.
 template <class Member>
-inline constexpr std::size_t initialisers_of =
-    sizeof(Member) / sizeof(std::remove_all_extents_t<Member>);
+inline constexpr std::size_t initialisers_of = 1;
+
+template <class Member>
+  requires std::is_array_v<Member>
+inline constexpr std::size_t initialisers_of<Member> =
+    std::extent_v<Member> * initialisers_of<std::remove_extent_t<Member>>;
 
 }  // namespace cachewright::detail

@@ -165,6 +165,7 @@ class Cascades {
       const std::optional<RowChange> effect = effect_of(link, table, change);
       if (!effect || cleared_.contains(lowercase(link.child.sql()))) continue;
       std::vector<std::string> equalities;
+      equalities.reserve(link.columns.size());
       for (const ForeignKey& key : link.columns) {
         equalities.push_back(column(child, key.child_column) + " = " +
                              column(parent, key.parent_column));

@@ -8,7 +8,8 @@
 
 namespace cachewright::detail::cdc {
 
-/// A file of two lines: `header`, and a position's text. With an empty path, nothing is kept.
+/// A file with a line each for `header`, a position's text, and the server's name, which may be
+/// missing. With an empty path, nothing is kept.
 class Checkpoint {
  public:
   /// Throws `InvalidArgument` for a file that is something else, and leaves it as it is.
@@ -18,21 +19,22 @@ class Checkpoint {
     if (access(directory.c_str(), W_OK) != 0) refuse("its directory is missing or read-only");
     if (!std::filesystem::exists(path_)) return;
     std::ifstream file{path_};
-    std::string first;
-    if (!std::getline(file, first) || trimmed(first) != header || !std::getline(file, saved_)) {
+    std::string line;
+    if (!std::getline(file, line) || trimmed(line) != header || !std::getline(file, line)) {
       refuse("it is unreadable, or not a checkpoint of this version");
     }
     try {
-      position.emplace(trimmed(saved_));
+      position.emplace(trimmed(line));
     } catch (const InvalidArgument& error) {
       refuse(error.what());
     }
+    if (std::getline(file, line)) server = trimmed(line);
   }
 
   /// At most once a second, unless `is_last`.
   void save(bool is_last) {
     if (path_.empty() || !position || (!is_last && precise_now() < next_save_)) return;
-    std::string text = position->text();
+    std::string text = position->text() + '\n' + server;
     if (text == saved_) return;
     next_save_ = after(precise_now(), Duration{1000});
     replace_file(path_, std::string{header} + '\n' + text + '\n');
@@ -40,6 +42,7 @@ class Checkpoint {
   }
 
   std::optional<Position> position;
+  std::string server;  // The one that was last read.
 
  private:
   static constexpr std::string_view header = "cachewright checkpoint 1";

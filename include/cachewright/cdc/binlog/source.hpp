@@ -74,6 +74,10 @@ class BinlogSource final : public detail::cdc::ChangeSource {
       position = present(settings, end);
       reader_.emplace(database_.address(), database_.timeout(), *position);
     }
+    const std::string& server = reader_->role().name;
+    const std::string before = std::exchange(checkpoint_.server, server);
+    if (gap_.empty() && !before.empty() && before != server)
+      gap_ = "another server has taken over, and may lack the last changes";
     decoder_.emplace(*position, reader_->has_checksums());
   }
 

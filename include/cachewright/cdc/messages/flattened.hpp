@@ -32,7 +32,8 @@ class FlattenedRows {
                       : operation == "c" || operation == "r"     ? Kind::insert
                                                                  : Kind::update;
     History& history = history_of(message.topic);
-    history.deletes = deleted.is(Json::Kind::absent) ? Deletes::as_tombstones : Deletes::as_rows;
+    if (kind == Kind::erase) history.deletes = Deletes::as_rows;
+    if (deleted.is(Json::Kind::absent)) history.deletes = Deletes::as_tombstones;
     has_bare_tombstones_ = has_bare_tombstones_ || history.deletes == Deletes::as_tombstones;
     const Content key = parse_key(message.key);
     for (const auto& table : tables_of(origin_of(message.topic, value, key), row, history, sink)) {
@@ -174,16 +175,14 @@ class FlattenedRows {
     }
     const Tables all = sink.interests();
     Tables found;
-    bool is_our_database = false;
     for (const auto& table : all) {
       const bool is_there = as_in_a_topic(table->database) == as_in_a_topic(origin.database);
-      is_our_database = is_our_database || is_there;
       if ((is_there || origin.database.empty()) &&
           as_in_a_topic(table->name) == as_in_a_topic(origin.table)) {
         found.push_back(table);
       }
     }
-    if (!found.empty() || is_our_database || sink.has_table(origin.table)) return found;
+    if (!found.empty() || sink.has_table(origin.table)) return found;
     // Against a name in Debezium's own form, only a whole row is evidence.
     const bool needs_whole_row = !origin.database.empty() && !history.is_renamed;
     for (const auto& table : all) {

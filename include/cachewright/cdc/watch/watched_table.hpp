@@ -139,8 +139,8 @@ class WatchedTable {
     if (proof_ == Proof::none || !last_->is_innodb) {
       return looks_different && counts != earlier_counts_;
     }
-    // MariaDB prepares nothing again after an exchange.
-    return is_mariadb && is_partitioned && is_altered && looks_different;
+    // MariaDB prepares nothing again after an exchange, and a corrected copy looks the same.
+    return is_mariadb && is_partitioned && is_altered;
   }
 
   [[nodiscard]] Sighting sighting_in(WatchSession& session) const {
