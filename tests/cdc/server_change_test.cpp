@@ -125,6 +125,7 @@ TEST(Dialect, IsNotTakenFromTheVersionThatAServerAnnounces) {
   Following following{db, by_id};
   ASSERT_TRUE(following.sees("*"));
   std::vector<std::pair<std::uint64_t, User>> rows;
+  rows.reserve(16);
   for (std::uint64_t id = 0; id < 16; ++id) rows.emplace_back(id, User{id, "", 0});
   Users{db, "users"}.save_many(rows);
   EXPECT_TRUE(following.sees("15"));

@@ -94,6 +94,7 @@ TEST_F(Cascade, ClearsWhereTheRowsAreTooMany) {
   ChildCache orders{create("orders", "users", "CASCADE")};
   users.save(42, ada);
   std::vector<std::pair<std::uint64_t, Child>> rows;
+  rows.reserve(10'010);
   for (std::uint64_t id = 0; id < 10'010; ++id) rows.emplace_back(id, Child{id, 42});
   orders.put_many(rows);
   EXPECT_TRUE(orders.get(10'009));

@@ -68,6 +68,7 @@ TEST_F(Migration, ATransactionWhoseSnapshotIsOlderDoesNotFixTheOldDefinition) {
   // Whether the transaction itself fails depends on the server.
   static_cast<void>(testing::Value([&] { db.transaction(work); }, testing::Throws<cw::Error>()));
   std::vector<std::pair<std::uint64_t, User>> namesakes;
+  namesakes.reserve(16);
   for (std::uint64_t id = 0; id < 16; ++id) namesakes.emplace_back(id, User{id, "Ada", 0});
   EXPECT_THROW(users.save_many(namesakes), cw::Rejected);
 }

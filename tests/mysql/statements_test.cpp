@@ -129,6 +129,7 @@ TEST_F(Statements, AColumnThatUpdatesItselfAdvancesUnlessItIsSet) {
   const Moment old{1'000'000'000s};
   const auto put_all = [&](int count) {
     std::vector<std::pair<std::uint64_t, Stamped>> rows;
+    rows.reserve(16);
     for (std::uint64_t id = 0; id < 16; ++id) rows.emplace_back(id, Stamped{id, count, old});
     cache.put_many(rows);
   };
