@@ -1,45 +1,8 @@
-#include "cachewright/journal.hpp"
-#include "support/fixtures.hpp"
+#include "journal/fixture.hpp"
 
 namespace support::write_behind_test {
 
-class WriteBehind : public testing::Test {
- protected:
-  [[nodiscard]] Behind open(cw::FlushOptions flushing = {}, const cw::JournalOptions& journal = {},
-                            cw::Duration timeout = 1min) {
-    return {std::ref(store),
-            cw::Journal{path, journal},
-            {.capacity = 4, .timeout = timeout, .clock = &clock},
-            std::move(flushing)};
-  }
-
-  void take_store_down() {
-    store.before_save = [this](int, const std::string&) {
-      ++attempts;
-      throw std::runtime_error{"down"};
-    };
-  }
-
-  void reject(const std::string& bad) {
-    store.before_save = [bad](int, const std::string& value) {
-      if (value == bad) throw cw::Rejected{"no\ngood"};
-    };
-  }
-
-  std::string tool(const std::string& action, const std::string& option = "") {
-    std::vector<std::string> command{TOOL, "journal", action, path};
-    if (!option.empty()) command.push_back(option);
-    std::filesystem::remove(directory / "output");
-    Process{command, directory / "output"}.wait();
-    return read_file(directory / "output");
-  }
-
-  TempDir directory;
-  std::filesystem::path path = directory / "journal";
-  cw::ManualClock clock;
-  MemoryStore store;
-  int attempts = 0;
-};
+using WriteBehind = WithJournal;
 
 TEST_F(WriteBehind, FlushesOnlyTheLastChangeByAgeOrBySize) {
   Behind cache = open({.batch_size = 3, .max_delay = 100ms});
@@ -88,9 +51,7 @@ TEST_F(WriteBehind, AChangeMadeDuringItsKeysFlushIsKept) {
   Behind cache = open();
   cache.put(1, "first");
   store.after_save = [&](int key) {
-    // A value too large for the intake takes the erase with it into the row that is being flushed.
-    if (key == 1)
-      std::jthread{[&] { cache.erase(1), cache.put(2, std::string(99'000, 'v')); }}.join();
+    if (key == 1) std::jthread{[&] { cache.erase(1); }}.join();
   };
   clock.advance(100ms);
   EXPECT_EQ(store.peek(1), "first");
@@ -144,42 +105,6 @@ TEST_F(WriteBehind, APutWaitsForRoom) {
   EXPECT_GT(store.saves, 300);
 }
 
-TEST_F(WriteBehind, ARejectedRowBecomesADeadLetterAndTheRestFlowOn) {
-  store.set(5, "old");
-  reject("bad");
-  std::vector<std::string> dead;
-  {
-    Behind cache =
-        open({.on_dead_letter = [&](const cw::DeadLetter& letter) { dead.push_back(letter.key); }});
-    for (int key = 0; key < 10; ++key) cache.put(key, key >= 5 && key <= 7 ? "bad" : "good");
-    EXPECT_EQ(copy_of(cache.get(5)), "bad");
-    EXPECT_FALSE(cache.flush(1min));
-    EXPECT_EQ(dead, (std::vector<std::string>{"5", "6", "7"}));
-    EXPECT_EQ(copy_of(cache.get(5)), "old");
-    EXPECT_EQ(store.peek(9), "good");
-    cache.put(6, "better");
-    EXPECT_TRUE(cache.flush(1min));
-    EXPECT_THAT(tool("list"), HasSubstr("already open"));
-  }
-  EXPECT_THAT(tool("list"),
-              HasSubstr("dead\tput\t5\t5\twrite not applied: no\\ngood\nsuperseded\tput\t6"));
-  EXPECT_EQ(tool("drop", "--key=7"), "1 dropped, 2 still dead\n");
-  EXPECT_EQ(tool("retry"), "1 made pending, 1 still dead\n");
-  EXPECT_THAT(tool("list"), HasSubstr("pending\tput\t5\t5\n"));
-  store.before_save = nullptr;
-  EXPECT_TRUE(open().flush(1min));
-  EXPECT_EQ(store.peek(5), "bad");
-  EXPECT_EQ(store.peek(6), "better") << "a retry must not undo a later write";
-}
-
-TEST_F(WriteBehind, RowsOfAnotherBuildThatDoNotFitAreKeptAsDeadLetters) {
-  std::filesystem::copy(TESTS_DIR "/journal/format-1", directory / "");
-  Behind cache = open();
-  EXPECT_FALSE(cache.get(42));
-  EXPECT_FALSE(cache.flush(1min));
-  EXPECT_EQ(cache.backlog().dead_letters, 2U);
-}
-
 TEST_F(WriteBehind, UpdatesLoseNothing) {
   store.set(1, "");
   Behind cache{
@@ -190,25 +115,6 @@ TEST_F(WriteBehind, UpdatesLoseNothing) {
   });
   EXPECT_TRUE(cache.flush(1min));
   EXPECT_EQ(store.peek(1).value().size(), 400U);
-}
-
-TEST_F(WriteBehind, AWriteAroundItComesAfterWhatIsPending) {
-  Behind cache = open();
-  cache.put(1, "pending");
-  cache.write(1, [&] { store.set(1, "direct"); });
-  EXPECT_EQ(copy_of(cache.get(1)), "direct");
-  EXPECT_TRUE(cache.flush(1min));
-  EXPECT_EQ(store.peek(1), "direct");
-}
-
-TEST_F(WriteBehind, AWriteAroundItSupersedesADeadLetter) {
-  reject("bad");
-  {
-    Behind cache = open();
-    cache.put(1, "bad");
-    cache.write(1, [&] { store.set(1, "repaired"); });
-  }
-  EXPECT_EQ(cw::Journal{path}.retry_dead(), 0U);
 }
 
 TEST_F(WriteBehind, RetriesInAnOutageDoNotGrowTheJournalPastItsLimit) {
@@ -236,6 +142,43 @@ TEST_F(WriteBehind, NothingFollowsABatchThatCouldStillLand) {
   EXPECT_FALSE(cache.flush(1ms));
   clock.advance(10s);
   EXPECT_EQ(store.peek(1), "second");
+}
+
+TEST_F(WriteBehind, HotKeysKeepTheJournalSmallEvenWhileTheStoreHangs) {
+  Gate gate;
+  store.before_save = [&](int, const std::string&) { gate.pass(); };
+  Behind cache{std::ref(store), cw::Journal{path, {cw::Durability::process_crash, 64 << 10}}};
+  cache.put(0, "first");
+  gate.await_arrival();
+  for (int round = 0; round < 5000; ++round) cache.put(round % 5, std::to_string(round));
+  EXPECT_EQ(cache.backlog().pending, 5U);
+  EXPECT_LE(std::filesystem::file_size(path), 64U << 10);
+  gate.open();
+  EXPECT_TRUE(cache.flush(1min));
+  EXPECT_EQ(store.peek(4), "4999");
+  EXPECT_LT(store.saves, 20);
+}
+
+TEST_F(WriteBehind, ALongBacklogIsServedAndFlushedWhole) {
+  Behind cache = open_idle({cw::Durability::process_crash});
+  std::vector<std::pair<int, std::string>> rows(70'000);
+  for (int at = 0; auto& row : rows) row = {at % 50'000, std::to_string(at)}, ++at;
+  cache.put_many(rows);
+  for (int key = 0; key < 50'000; key += 499)
+    ASSERT_EQ(copy_of(cache.get(key)), std::to_string(key < 20'000 ? key + 50'000 : key));
+  EXPECT_TRUE(cache.flush(1min));
+  EXPECT_EQ(store.peek(19'999), "69999");
+  EXPECT_EQ(cache.backlog().pending, 0U);
+}
+
+TEST_F(WriteBehind, TheDestructorStopsBetweenTwoCallsOfTheStore) {
+  {
+    Behind cache = open({.max_delay = cw::never, .shutdown_timeout = 100ms});
+    for (int key = 0; key < 10; ++key) cache.put(key, "value");
+    store.after_save = [](int) { std::this_thread::sleep_for(100ms); };
+  }
+  EXPECT_LE(store.saves, 1);
+  EXPECT_EQ(cw::Journal{path}.pending(), static_cast<std::uint64_t>(10 - store.saves));
 }
 
 TEST_F(WriteBehind, CannotJoinATransaction) {

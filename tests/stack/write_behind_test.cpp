@@ -38,6 +38,14 @@ TEST_F(SharedWriteBehind, ASecondJournalIsRefusedUntilTheFirstIsDrained) {
   EXPECT_EQ(copy_of(open("second").get(42)), ada);
 }
 
+TEST_F(SharedWriteBehind, StartsAndFlushesWhileRedisIsFull) {
+  server.command({"CONFIG", "SET", "maxmemory", "1"});
+  Cache cache = open("first");
+  cache.put(42, ada);
+  EXPECT_TRUE(cache.flush(1min));
+  EXPECT_THROW(static_cast<void>(open("second")), cw::InvalidArgument);
+}
+
 TEST_F(SharedWriteBehind, TakingOverStopsTheOldOwner) {
   Cache old = open("first");
   old.put(42, ada);

@@ -109,15 +109,22 @@ void write_item(std::string& out, const T& item, int depth) {
   }
 }
 
-/// Empty unless the next item is exactly a `T`: nothing is truncated, rounded or defaulted.
+/// Empty unless the next item is exactly a `T`: nothing is truncated or rounded.
 template <class T>
 std::optional<T> read_item(WireReader& in, int depth);
 
+template <HasFields T>
+bool read_fields(WireReader& in, T& record, int depth);
+
 template <class T>
 bool read_into(WireReader& in, T& target, int depth) {
-  std::optional<T> item = read_item<T>(in, depth);
-  if (item) target = std::move(*item);
-  return item.has_value();
+  if constexpr (HasFields<T> && !HasCodec<T>) {
+    return depth < max_nesting && read_fields(in, target, depth);
+  } else {
+    std::optional<T> item = read_item<T>(in, depth);
+    if (item) target = std::move(*item);
+    return item.has_value();
+  }
 }
 
 template <std::integral T>
@@ -165,29 +172,36 @@ std::optional<std::vector<Element>> read_list(WireReader& in, int depth) {
   return list;
 }
 
-/// Fields may come in any order, and unknown ones are skipped. All of ours must be there.
+/// Fields may come in any order, and unknown ones are skipped. Missing ones stay as they are.
 template <HasFields T>
-std::optional<T> read_record(WireReader& in, int depth) {
+bool read_fields(WireReader& in, T& record, int depth) {
   std::uint64_t size = 0;
-  if (!in.head(Kind::record, size)) return std::nullopt;
-  std::optional<T> record{T{}};
+  if (!in.head(Kind::record, size)) return false;
   std::bitset<field_count<T>> seen;
   for (; size > 0; --size) {
     std::string_view name;
-    if (!in.bytes(name)) return std::nullopt;
+    if (!in.bytes(name)) return false;
     std::optional<bool> was_read;
     std::size_t index = 0;
     for_each_field<T>([&](const auto& field) {
       if (!was_read && !seen[index] && field.name == name) {
-        was_read = read_into(in, (*record).*field.member, depth + 1);
+        was_read = read_into(in, record.*field.member, depth + 1);
         seen[index] = true;
       }
       ++index;
     });
-    if (!(was_read ? *was_read : in.skip())) return std::nullopt;
+    if (!(was_read ? *was_read : in.skip())) return false;
   }
-  if (!seen.all()) record.reset();
-  return record;
+  in.lacks_fields = in.lacks_fields || !seen.all();
+  return true;
+}
+
+template <HasCodec T>
+std::optional<T> decode_by_codec(WireReader& in, std::string_view bytes) {
+  in.has_codec_failed = true;  // Also if it throws.
+  std::optional<T> item = Codec<T>::decode(bytes);
+  in.has_codec_failed = !item;
+  return item;
 }
 
 template <class T>
@@ -195,7 +209,7 @@ std::optional<T> read_item(WireReader& in, int depth) {
   [[maybe_unused]] std::string_view bytes;
   if (depth >= max_nesting) return std::nullopt;
   if constexpr (HasCodec<T>) {
-    if (in.bytes(bytes)) return Codec<T>::decode(bytes);
+    if (in.bytes(bytes)) return decode_by_codec<T>(in, bytes);
   } else if constexpr (std::integral<T>) {
     return read_integer<T>(in);
   } else if constexpr (std::is_enum_v<T>) {
@@ -224,7 +238,7 @@ std::optional<T> read_item(WireReader& in, int depth) {
   } else if constexpr (is_a<T, std::vector>) {
     return read_list<typename T::value_type>(in, depth);
   } else if constexpr (HasFields<T>) {
-    return read_record<T>(in, depth);
+    if (std::optional<T> record{T{}}; read_fields(in, *record, depth)) return record;
   } else if constexpr (TupleLike<T>) {
     T tuple{};
     bool intact = in.head_is(Kind::list, std::tuple_size_v<T>);
@@ -246,19 +260,39 @@ template <Encodable T>
   return out;
 }
 
-/// Empty if the bytes are damaged, or are not a `T`, or make a user's codec throw.
+template <class T>
+struct Decoded {
+  /// Empty if the bytes are damaged, or are not a `T`, or a user's codec refuses them or throws.
+  std::optional<T> value;
+  bool lacks_fields = false;  // They come from a build with fewer.
+  bool has_codec_failed = false;
+};
+
+/// Fields that the bytes lack are those of `base`, or else have their defaults.
 template <Encodable T>
-[[nodiscard]] std::optional<T> decode_value(std::string_view bytes) {
+[[nodiscard]] Decoded<T> decode_over(std::string_view bytes, std::optional<T> base = {}) {
   WireReader in{bytes};
   try {
-    std::optional<T> value = read_item<T>(in, 0);
-    if (in.remaining() != 0) value.reset();
-    return value;
+    if constexpr (HasFields<T> && !HasCodec<T>) {
+      if (!base) base.emplace();
+      const bool is_read = read_fields(in, *base, 0) && in.remaining() == 0;
+      if (is_read) return {std::move(base), in.lacks_fields};
+    } else if (std::optional<T> value = read_item<T>(in, 0); value && in.remaining() == 0) {
+      return {std::move(value), in.lacks_fields};
+    }
   } catch (const std::bad_alloc&) {
     throw;
-  } catch (const std::exception&) {
-    return std::nullopt;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the result says so.
   }
+  return {std::nullopt, false, in.has_codec_failed};
+}
+
+/// Empty unless the bytes are a whole `T`.
+template <Encodable T>
+[[nodiscard]] std::optional<T> decode_value(std::string_view bytes) {
+  Decoded<T> decoded = decode_over<T>(bytes);
+  if (decoded.lacks_fields) return std::nullopt;
+  return std::move(decoded.value);
 }
 
 }  // namespace detail

@@ -94,6 +94,10 @@ class WireReader {
     return true;
   }
 
+  /// What those who read values have met.
+  bool lacks_fields = false;
+  bool has_codec_failed = false;
+
  private:
   std::string_view rest_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <type_traits>
 #include <utility>
 
@@ -18,6 +19,23 @@ class Scoped {
  private:
   T& variable_;
   T before_;
+};
+
+/// Runs a step when its scope ends, unless that is by an exception. The step may throw.
+template <class Step>
+class OnReturn {
+ public:
+  explicit OnReturn(Step step) : step_{std::move(step)} {}
+  OnReturn(const OnReturn&) = delete;
+  OnReturn& operator=(const OnReturn&) = delete;
+
+  ~OnReturn() noexcept(false) {
+    if (std::uncaught_exceptions() == exceptions_) step_();
+  }
+
+ private:
+  Step step_;
+  int exceptions_ = std::uncaught_exceptions();
 };
 
 }  // namespace cachewright::detail

@@ -58,6 +58,10 @@ class CACHEWRIGHT_PROCESS_WIDE UnitOfWork {
 
   /// Whether the user is inside `transaction`, and so may still roll back.
   bool is_transaction = false;
+  /// Whether the unit is ending with an exception.
+  bool has_failed = false;
+  /// Whether one of its writes had an unknown outcome.
+  bool may_land_later = false;
 
  private:
   template <class Work>
@@ -65,7 +69,7 @@ class CACHEWRIGHT_PROCESS_WIDE UnitOfWork {
     try {
       return work(*this);
     } catch (const WriteError& error) {
-      may_land_later_ = may_land_later_ || error.outcome() == Outcome::unknown;
+      may_land_later = may_land_later || error.outcome() == Outcome::unknown;
       throw;
     }
   }
@@ -76,6 +80,7 @@ class CACHEWRIGHT_PROCESS_WIDE UnitOfWork {
     try {
       return watch(work);
     } catch (...) {
+      has_failed = true;
       finish_parts();  // The caller's own exception matters more; invalidations are retried.
       throw;
     }
@@ -86,7 +91,7 @@ class CACHEWRIGHT_PROCESS_WIDE UnitOfWork {
     std::exception_ptr failure;
     for (const auto& [owner, part] : parts_) {
       try {
-        part->finish(may_land_later_);
+        part->finish(may_land_later);
       } catch (...) {
         failure = std::current_exception();
       }
@@ -101,7 +106,6 @@ class CACHEWRIGHT_PROCESS_WIDE UnitOfWork {
   static inline constinit thread_local UnitOfWork* current_ = nullptr;
 
   std::vector<std::pair<const void*, std::unique_ptr<Part>>> parts_;
-  bool may_land_later_ = false;
 };
 
 }  // namespace detail

@@ -2,122 +2,284 @@
 
 #include <algorithm>
 #include <atomic>
-#include <filesystem>
+#include <condition_variable>
+#include <functional>
+#include <limits>
+#include <map>
 #include <optional>
 #include <vector>
 
-#include "cachewright/journal/file.hpp"
-#include "cachewright/journal/intake.hpp"
+#include "cachewright/core/clock.hpp"
+#include "cachewright/journal/storage.hpp"
 
-namespace cachewright::detail {
+namespace cachewright::detail::journal {
 
-/// A journal's file and its intake, as one log. For one thread at a time, except for the counts.
-///
-/// Each change takes the next number of one sequence as its version. A row keeps the position of
-/// its first unflushed change, so a key that is written all the time still gets its turn.
+/// Hands changes out and takes the results back, as `ChangeLog` describes, and keeps the file
+/// small.
 class Backlog {
  public:
   Backlog(const std::filesystem::path& path, const JournalOptions& options)
-      : file_{path, options},
-        sequence_{file_.last_sequence()},
-        intake_{file_.path() + "-intake", std::min<std::uint64_t>(options.max_bytes / 8, 1 << 20),
-                options.durability == Durability::power_cut, file_.epoch(), sequence_} {
-    take_over({}, false);
-  }
+      : storage{path, options}, batch_bytes_{std::min(options.max_bytes / 4, most_batch_bytes)} {}
   Backlog(const Backlog&) = delete;
   Backlog& operator=(const Backlog&) = delete;
 
-  /// Leaves one file, which can be moved or copied.
+  /// Leaves no more than is pending or dead, if that is quick.
   ~Backlog() {
-    try {
-      static_cast<void>(whole_file());
-      file_.sync();
-      intake_.remove_file();
-    } catch (...) {  // NOLINT(bugprone-empty-catch): the intake stays, to be read.
-    }
+    is_closing_ = true;
+    tidier_.cancel();
+    is_closing_ = false;
+    if (storage.line().end != opened_end_ && live_bytes() <= most_batch_bytes)
+      storage.attempt("cannot be shortened", [&] { storage.rewrite(rewrite()); });
   }
 
-  [[nodiscard]] const JournalFile& file() const noexcept { return file_; }
-
-  /// The file, with every change in it.
-  [[nodiscard]] JournalFile& whole_file() {
-    if (!intake_.changes().empty()) take_over({}, false);
-    return file_;
-  }
-
-  /// A row with a change in each part counts twice.
-  [[nodiscard]] std::uint64_t pending() const noexcept { return pending_.load(); }
-  [[nodiscard]] std::int64_t mark() const noexcept { return mark_.load(); }
-
-  [[nodiscard]] std::int64_t complete_up_to() {
-    const auto& newest = intake_.changes();
-    return std::min(file_.first_position().value_or(sequence_ + 1),
-                    newest.empty() ? sequence_ + 1 : newest.front().position) -
-           1;
-  }
-
-  /// All of the groups or none.
   void append(ChangeGroups groups) {
-    if (!intake_.append(groups, sequence_)) return take_over(groups, true);
-    publish_counts();
-  }
-
-  [[nodiscard]] std::optional<Change> find(const std::string& row) {
-    if (const Change* change = intake_.find(row)) return *change;
-    return file_.find(row);
-  }
-
-  [[nodiscard]] std::vector<Change> oldest(std::size_t count) {
-    try {
-      if (file_.pending() < count && !intake_.changes().empty()) take_over({}, file_.pending() > 0);
-    } catch (const sqlite::Failure& failure) {
-      // Flushing what the file already holds makes the room.
-      if (!failure.is(SQLITE_FULL) || file_.pending() == 0) throw;
+    if (storage.append(groups) >= merge_at_.load(std::memory_order_relaxed) &&
+        !is_tidy_due_.exchange(true)) {
+      tidier_.run_by(precise_now());
     }
-    return file_.oldest(count);
   }
 
-  void complete(std::span<const Change> changes) {
-    file_.complete(changes);
-    publish_counts();
+  /// Returns when there may be more.
+  void await_room(Deadline deadline) {
+    std::unique_lock lock{room_mutex_};
+    needs_room_ = true;
+    tidier_.run_by(precise_now());
+    rewritten_.wait_until(lock, std::min(deadline, deadline_in(Duration{100})));
   }
 
-  void supersede(const std::string& row) { file_.supersede(row); }
-
-  std::uint64_t retry_dead(const std::optional<std::string>& key) {
-    const std::uint64_t revived = whole_file().retry_dead(key, sequence_);
-    publish_counts();
-    return revived;
+  void history(const std::string& row, const std::function<bool(Change)>& visit) const {
+    const std::uint64_t hash = row_hash(row);
+    std::int64_t oldest = std::numeric_limits<std::int64_t>::max();
+    std::optional<Line> line;
+    for (std::optional<std::uint64_t> offset;;) {
+      storage.read([&](const Contents& contents) {
+        if (!line || line->file != contents.file) offset = RowIndex::most_offset;
+        line.emplace(contents);
+        offset = contents.pending_before(hash, offset.value_or(0));
+      });
+      if (!offset || !line) return;
+      FrameReader reader = line->reader(FrameReader::for_one);
+      const ChangeView change = reader.at(*offset).change();
+      // A rewrite makes this start over, and numbers a merged change by its oldest part.
+      if (change.row != row || change.number >= oldest) continue;
+      oldest = change.number;
+      if (!visit(change.copy())) return;
+    }
   }
+
+  void merge_by(const WriteRules& rules) {
+    const std::lock_guard lock{storage.upkeep};
+    rules_ = rules;
+  }
+
+  [[nodiscard]] Batch next(std::size_t count) {
+    const std::lock_guard lock{storage.upkeep};
+    const Line line = storage.line();
+    Batch batch{{}, front_number() + 1, line.last_number};
+    Merger merger{rules_};
+    line.reader(FrameReader::for_many).for_each_change(line.front, [&](const Frame& frame) {
+      batch.is_full = merger.count() >= count ||
+                      (merger.count() > 0 && frame.end() - line.front > batch_bytes_);
+      if (batch.is_full) batch.last = frame.head.number - 1;
+      if (!batch.is_full) merger.add(frame);
+      return !batch.is_full;
+    });
+    const SetAside& aside = storage.aside();
+    merger.for_each_kept(line, [&](const ChangeView& change, std::int64_t place) {
+      batch.changes.emplace_back(change.copy()).place = place;
+      if (!aside.waiting().empty() && aside.has(row_hash(change.row), Fate::waiting))
+        batch.meets_waiting = true;
+    });
+    handed_out_ = batch.last;
+    return batch;
+  }
+
+  void put_back() {
+    const std::lock_guard lock{storage.upkeep};
+    handed_out_ = 0;
+  }
+
+  [[nodiscard]] Batch waiting_from(std::int64_t first, std::size_t count) {
+    const std::lock_guard lock{storage.upkeep};
+    const Line line = storage.line();
+    const SetAside& aside = storage.aside();
+    FrameReader reader = line.reader(FrameReader::for_one);
+    Batch batch{{}, first, first - 1};
+    std::uint64_t bytes = 0;
+    for (auto each = aside.waiting().lower_bound(first); each != aside.waiting().end(); ++each) {
+      batch.is_full = batch.changes.size() == count || bytes > batch_bytes_;
+      if (batch.is_full) break;
+      const SetAside::Entry& entry = aside.all().at(*each);
+      batch.last = batch.changes.emplace_back(reader.at(entry.offset).change().copy()).number;
+      bytes += entry.size;
+    }
+    return batch;
+  }
+
+  [[nodiscard]] std::vector<std::string> keys_in(const Progress& progress) {
+    const std::lock_guard lock{storage.upkeep};
+    std::vector<std::string> keys;
+    if (!fits(progress)) return keys;
+    const Line line = storage.line();
+    FrameReader reader = line.reader(FrameReader::for_one);
+    for (const std::int64_t number : storage.aside().waiting_between(progress.first, progress.last))
+      keys.emplace_back(reader.at(storage.aside().all().at(number).offset).change().key);
+    line.reader(FrameReader::for_many).for_each_change(line.front, [&](const Frame& frame) {
+      if (frame.head.number <= progress.last) keys.emplace_back(frame.change().key);
+      return frame.head.number <= progress.last;
+    });
+    return keys;
+  }
+
+  void settle(const Progress& progress) {
+    const std::lock_guard lock{storage.upkeep};
+    if (!fits(progress)) return;
+    Refusals refusals;
+    for (const Refusal& refusal : progress.refusals) refusals.emplace(refusal.number, &refusal);
+    settle_waiting(progress, refusals);
+    if (progress.last > front_number()) settle_line(progress.last, refusals);
+    save();
+    tidy();
+  }
+
+  void supersede(const std::string& row) {
+    if (storage.dead == 0) return;
+    const std::lock_guard lock{storage.upkeep};
+    storage.change([&](Contents& contents) { contents.aside.supersede(row_hash(row)); });
+    save();
+  }
+
+  /// With `upkeep`.
+  [[nodiscard]] Rewrite rewrite() const { return {rules_, handed_out_, is_closing_}; }
+
+  Storage storage;
 
  private:
-  /// Moves the intake's changes, and then `groups`, into the file.
-  void take_over(ChangeGroups groups, bool within_limit) {
-    const std::uint64_t epoch = random_word();
-    intake_.seal();  // A commit that reports failure may yet be on the disk, with the new epoch.
-    file_.add(epoch, within_limit, [&](const auto& put) {
-      for (const Change& change : intake_.changes()) put(change, change.position, change.version);
-      for (const auto group : groups) {
-        for (const Change& change : group) {
-          ++sequence_;
-          put(change, sequence_, sequence_);
+  using Refusals = std::map<std::int64_t, const Refusal*>;
+
+  static constexpr std::uint64_t most_batch_bytes = std::uint64_t{8} << 20;
+  /// A smaller file is not worth rewriting, unless it is full.
+  static constexpr std::uint64_t small_file = std::uint64_t{2} << 20;
+
+  [[nodiscard]] std::int64_t front_number() const {
+    return storage.read([](const Contents& contents) { return contents.header.settled; });
+  }
+
+  /// A receipt may be from another copy of this journal.
+  [[nodiscard]] bool fits(const Progress& progress) const {
+    return progress.first <= front_number() + 1 && progress.last <= storage.mark;
+  }
+
+  [[nodiscard]] std::uint64_t live_bytes() const {
+    const Line line = storage.line();
+    return first_frame + line.end - line.front + storage.aside().bytes();
+  }
+
+  void save() {
+    storage.attempt("cannot note what was flushed, so a crash would repeat it",
+                    [&] { storage.save(); });
+  }
+
+  void settle_waiting(const Progress& progress, const Refusals& refusals) {
+    storage.change([&](Contents& contents) {
+      SetAside& aside = contents.aside;
+      for (const std::int64_t number : aside.waiting_between(progress.first, progress.last)) {
+        SetAside::Entry entry = aside.all().at(number);
+        if (const auto refusal = refusals.find(number); refusal == refusals.end()) {
+          aside.supersede(entry.row, number + 1);
+        } else if (refusal->second->fate != Fate::waiting) {
+          entry.fate = refusal->second->fate;
+          entry.reason = refusal->second->reason;
+          aside.set(number, std::move(entry));
         }
       }
     });
-    intake_.restart(epoch);
-    publish_counts();
   }
 
-  void publish_counts() noexcept {
-    pending_ = file_.pending() + intake_.changes().size();
-    mark_ = sequence_;
+  void settle_line(std::int64_t last, const Refusals& refusals) {
+    const Line line = storage.line();
+    const bool is_plain = refusals.empty() && storage.aside().all().empty();
+    const std::uint64_t front =
+        line.reader(FrameReader::for_many).for_each_change(line.front, [&](const Frame& frame) {
+          if (frame.head.number > last) return false;
+          const auto refusal = refusals.find(frame.head.number);
+          if (!is_plain) leave_line(frame, refusal != refusals.end() ? refusal->second : nullptr);
+          return true;
+        });
+    storage.change([&](Contents& contents) { contents.move_front(last, front); });
+    if (last >= handed_out_) handed_out_ = 0;
   }
 
-  JournalFile file_;
-  std::int64_t sequence_;
-  Intake intake_;
-  std::atomic<std::uint64_t> pending_{0};
-  std::atomic<std::int64_t> mark_{0};
+  void leave_line(const Frame& frame, const Refusal* refusal) {
+    const ChangeView change = frame.change();
+    const std::uint64_t row = row_hash(change.row);
+    storage.change([&](Contents& contents) {
+      if (refusal == nullptr) return contents.aside.supersede(row, change.number);
+      contents.aside.set(
+          change.number,
+          {{frame.offset, refusal->fate, false, refusal->reason}, row, frame.end() - frame.offset});
+    });
+  }
+
+  Instant tidy_in_background() noexcept {
+    const std::lock_guard lock{storage.upkeep};
+    tidy();
+    is_tidy_due_ = false;
+    return end_of_time;
+  }
+
+  /// Rewrites the file once that frees a good part of it, so that each byte is copied few times.
+  void tidy() noexcept {
+    storage.attempt("cannot be shortened", [&] {
+      const Line line = storage.line();
+      const bool needs_room = needs_room_;
+      if (line.end < small_file && !needs_room) return;
+      std::uint64_t dead_bytes = line.end - std::min(line.end, live_bytes());
+      std::uint64_t enough = needs_room ? line.end / 8 : line.end / 2;
+      if (dead_bytes < enough && line.end >= (needs_room ? merged_at_ / 8 * 9 : merge_at_.load())) {
+        note_merged(line.end);
+        dead_bytes += rewrite().savings(line);
+        enough = std::min(enough, line.end / 4);
+      }
+      if (dead_bytes >= enough) shorten(line.front == line.end);
+    });
+  }
+
+  void shorten(bool is_line_empty) {
+    if (!is_line_empty && precise_now() < failed_until_) return;
+    note_merged(storage.line().end);
+    try {
+      storage.rewrite(rewrite());
+    } catch (const DiskFailure& failure) {
+      failed_until_ = after(precise_now(), Duration{1000});
+      if (!failure.is_full || !is_line_empty) throw;
+      storage.give_up_reserve();
+      storage.rewrite(rewrite());
+    }
+    note_merged(storage.line().end);
+    const std::lock_guard lock{room_mutex_};
+    needs_room_ = false;
+    rewritten_.notify_all();
+  }
+
+  void note_merged(std::uint64_t end) noexcept {
+    merged_at_ = end;
+    merge_at_ = std::max(2 * end, small_file);
+  }
+
+  const std::uint64_t batch_bytes_;
+  const std::uint64_t opened_end_ = storage.line().end;
+  WriteRules rules_{WriteRules::Merging::none};  // Guarded by `upkeep`, as are the next three.
+  std::int64_t handed_out_ = 0;
+  std::uint64_t merged_at_ = 0;  // The file's end when merging was last tried.
+  Instant failed_until_ = 0;
+  std::atomic<std::uint64_t> merge_at_{small_file};
+  std::atomic<bool> is_tidy_due_{false};
+  std::atomic<bool> needs_room_{false};
+  std::atomic<bool> is_closing_{false};
+  std::mutex room_mutex_;
+  std::condition_variable rewritten_;
+  Job tidier_{Clock{nullptr}, [this] { return tidy_in_background(); }};
 };
 
-}  // namespace cachewright::detail
+}  // namespace cachewright::detail::journal

@@ -10,7 +10,9 @@
 #include "cachewright/core/change_log.hpp"
 #include "cachewright/core/error.hpp"
 
-namespace cachewright::detail {
+namespace cachewright::detail::journal {
+
+using ChangeGroups = std::span<const std::span<const Change>>;
 
 /// Lets concurrent appends share a commit: whoever finds the disk idle writes for all who wait.
 class GroupCommit {
@@ -66,7 +68,7 @@ class GroupCommit {
   }
 
   template <class Commit>
-  static std::exception_ptr attempt(Commit& commit, std::span<const Changes> groups) noexcept {
+  static std::exception_ptr attempt(Commit& commit, ChangeGroups groups) noexcept {
     try {
       commit(groups);
       return nullptr;
@@ -82,4 +84,4 @@ class GroupCommit {
   std::vector<Changes> groups_;
 };
 
-}  // namespace cachewright::detail
+}  // namespace cachewright::detail::journal

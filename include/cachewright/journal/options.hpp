@@ -27,12 +27,13 @@ struct JournalOptions {
   bool take_over = false;
 };
 
-/// A row of a journal, for inspection.
+/// A change in a journal, for inspection.
 struct JournalRow {
   std::string key;                         ///< The key's text.
   std::optional<std::string> value;        ///< The encoded value; none for an erase.
   std::optional<std::string> rejection{};  ///< Why it is a dead letter; none if it is pending.
-  bool is_superseded = false;  ///< A dead letter whose key has been written again since.
+  bool is_superseded = false;            ///< A dead letter whose key has been written again since.
+  std::optional<std::string> failure{};  ///< Why a pending row has been set aside, if it has.
 };
 
 }  // namespace cachewright

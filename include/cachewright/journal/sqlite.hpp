@@ -1,16 +1,16 @@
 #pragma once
 
+// As much of SQLite as reading journal format 1 needs.
+
 #include <sqlite3.h>
 
-#include <algorithm>
-#include <cstddef>
+#include <array>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
-#include <vector>
 
 #include "cachewright/core/error.hpp"
 
@@ -18,26 +18,28 @@ namespace cachewright::detail::sqlite {
 
 class Failure : public Error {
  public:
-  Failure(int extended_code, const std::string& message) : Error{message}, code{extended_code} {}
-
-  [[nodiscard]] bool is(int primary_code) const noexcept { return (code & 0xff) == primary_code; }
-
-  int code;
+  using Error::Error;
 };
 
-/// One execution of a prepared statement. Bound bytes must outlive it.
+struct Close {
+  void operator()(sqlite3* handle) const noexcept { sqlite3_close(handle); }
+  void operator()(sqlite3_stmt* statement) const noexcept { sqlite3_finalize(statement); }
+};
+
 class Query {
  public:
-  template <class... Arguments>
-  explicit Query(sqlite3_stmt* statement, const Arguments&... arguments) : statement_{statement} {
-    [[maybe_unused]] int index = 0;
-    (check(bind(++index, arguments)), ...);
+  Query(sqlite3* handle, const char* sql) {
+    sqlite3_stmt* prepared = nullptr;
+    if (sqlite3_prepare_v2(handle, sql, -1, &prepared, nullptr) != SQLITE_OK)
+      throw Failure{sqlite3_errmsg(handle)};
+    statement_.reset(prepared);
   }
 
   /// Moves to the next row, if there is one.
   bool next() {
     const int result = sqlite3_step(statement_.get());
-    if (result != SQLITE_ROW && result != SQLITE_DONE) check(result);
+    if (result != SQLITE_ROW && result != SQLITE_DONE)
+      throw Failure{sqlite3_errmsg(sqlite3_db_handle(statement_.get()))};
     return result == SQLITE_ROW;
   }
 
@@ -56,149 +58,72 @@ class Query {
   }
 
  private:
-  struct Reset {
-    void operator()(sqlite3_stmt* statement) const noexcept { sqlite3_reset(statement); }
-  };
-
-  void check(int result) const {
-    if (result != SQLITE_OK)
-      throw Failure{result, sqlite3_errmsg(sqlite3_db_handle(statement_.get()))};
-  }
-
-  int bind(int index, std::int64_t number) noexcept {
-    return sqlite3_bind_int64(statement_.get(), index, number);
-  }
-
-  int bind(int index, const std::string& bytes) noexcept {
-    return sqlite3_bind_blob64(statement_.get(), index, bytes.data(), bytes.size(), SQLITE_STATIC);
-  }
-
-  int bind(int index, const std::optional<std::string>& bytes) noexcept {
-    return bytes ? bind(index, *bytes) : sqlite3_bind_null(statement_.get(), index);
-  }
-
-  std::unique_ptr<sqlite3_stmt, Reset> statement_;
+  std::unique_ptr<sqlite3_stmt, Close> statement_;
 };
 
-/// A plain file through SQLite's own layer, which knows how each system makes a write durable, and
-/// gives the file its database's permissions. Its name must be the database's and a `-suffix`.
-class File {
- public:
-  static constexpr std::size_t max_write = 65'536;
-
-  explicit File(const std::string& path)
-      : path_{path + '\0'},
-        memory_(static_cast<std::size_t>(system_->szOsFile) / sizeof(std::max_align_t) + 1) {
-    check(system_->xOpen(system_, path_.c_str(), file(),
-                         SQLITE_OPEN_MAIN_JOURNAL | SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
-                         nullptr));
-  }
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-  ~File() { file()->pMethods->xClose(file()); }
-
-  [[nodiscard]] std::string read_all() {
-    sqlite3_int64 size = 0;
-    check(file()->pMethods->xFileSize(file(), &size));
-    std::string bytes(static_cast<std::size_t>(size), '\0');
-    for (std::size_t at = 0; at < bytes.size(); at += max_write) {
-      const auto count = static_cast<int>(std::min(max_write, bytes.size() - at));
-      check(file()->pMethods->xRead(file(), &bytes[at], count, static_cast<sqlite3_int64>(at)));
-    }
-    return bytes;
-  }
-
-  void write(std::size_t offset, std::string_view bytes) {
-    check(file()->pMethods->xWrite(file(), bytes.data(), static_cast<int>(bytes.size()),
-                                   static_cast<sqlite3_int64>(offset)));
-  }
-
-  void sync() { check(file()->pMethods->xSync(file(), SQLITE_SYNC_FULL | SQLITE_SYNC_DATAONLY)); }
-  void remove() noexcept { system_->xDelete(system_, path_.c_str(), 0); }
-
- private:
-  sqlite3_file* file() noexcept { return reinterpret_cast<sqlite3_file*>(memory_.data()); }
-
-  void check(int result) const {
-    if (result != SQLITE_OK)
-      throw Failure{result, path_.substr(0, path_.size() - 1) + ": " + sqlite3_errstr(result)};
-  }
-
-  sqlite3_vfs* const system_ = sqlite3_vfs_find(nullptr);
-  const std::string path_;  // SQLite wants two NULs at the end.
-  std::vector<std::max_align_t> memory_;
-};
-
-/// A connection, for one thread at a time. Failures are `Failure`.
+/// Keeps every other process out of the database, and writes nothing to it.
 class Database {
  public:
   explicit Database(const std::string& path) {
     sqlite3* handle = nullptr;
-    const int result =
-        sqlite3_open_v2(path.c_str(), &handle,
-                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
+    const int result = sqlite3_open_v2(path.c_str(), &handle, SQLITE_OPEN_READWRITE, nullptr);
     handle_.reset(handle);
-    check(result);
-    sqlite3_extended_result_codes(handle, 1);
+    if (result != SQLITE_OK) throw Failure{sqlite3_errstr(result)};
+    // Closing would otherwise fold the write-ahead log into the database.
+    sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+    query("PRAGMA locking_mode = EXCLUSIVE").next();
+    query("BEGIN EXCLUSIVE").next();
   }
 
-  [[nodiscard]] sqlite3* handle() const noexcept { return handle_.get(); }
-
-  /// Runs statements once, without keeping them prepared.
-  void script(const std::string& sql) const {
-    check(sqlite3_exec(handle(), sql.c_str(), nullptr, nullptr, nullptr));
-  }
-
-  /// `sql` must be a literal: the prepared statement is kept under its address.
-  template <class... Arguments>
-  [[nodiscard]] Query query(const char* sql, const Arguments&... arguments) {
-    auto& statement = statements_[sql];
-    if (!statement) {
-      sqlite3_stmt* prepared = nullptr;
-      check(sqlite3_prepare_v3(handle(), sql, -1, SQLITE_PREPARE_PERSISTENT, &prepared, nullptr));
-      statement.reset(prepared);
-    }
-    return Query{statement.get(), arguments...};
-  }
-
-  /// Returns how many rows it changed.
-  template <class... Arguments>
-  std::uint64_t run(const char* sql, const Arguments&... arguments) {
-    query(sql, arguments...).next();
-    return static_cast<std::uint64_t>(sqlite3_changes(handle()));
-  }
+  [[nodiscard]] Query query(const char* sql) const { return {handle_.get(), sql}; }
 
   /// The first column of the first row; zero if there is none.
-  [[nodiscard]] std::int64_t integer(const char* sql) {
+  [[nodiscard]] std::int64_t integer(const char* sql) const {
     Query result = query(sql);
     return result.next() ? result.integer(0) : 0;
   }
 
-  template <class Work>
-  void transaction(Work work) {
-    run("BEGIN");
-    try {
-      work();
-      run("COMMIT");
-    } catch (...) {
-      if (sqlite3_get_autocommit(handle()) == 0)
-        sqlite3_exec(handle(), "ROLLBACK", nullptr, nullptr, nullptr);
-      throw;
-    }
-  }
-
  private:
-  struct Close {
-    void operator()(sqlite3* handle) const noexcept { sqlite3_close(handle); }
-    void operator()(sqlite3_stmt* statement) const noexcept { sqlite3_finalize(statement); }
-  };
-
-  void check(int result) const {
-    if (result != SQLITE_OK) throw Failure{result, sqlite3_errmsg(handle())};
-  }
-
   std::unique_ptr<sqlite3, Close> handle_;
-  std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
 };
+
+/// SQLite silently ends a write-ahead log at the first frame that fails its checksum. This says
+/// whether a whole commit frame follows that one, which a killed process cannot explain.
+/// It follows "The Write-Ahead Log" of SQLite's file format, for a log with pages of 4 KiB.
+[[nodiscard]] inline bool has_commit_after_damage(std::string_view log) {
+  constexpr std::size_t header_size = 32;
+  constexpr std::size_t frame_head = 24;
+  constexpr std::size_t frame_size = frame_head + 4096;
+  using Sum = std::array<std::uint32_t, 2>;
+  const auto word = [&](std::size_t at) {
+    std::uint32_t found = 0;
+    std::memcpy(&found, &log[at], sizeof found);
+    return found;
+  };
+  const auto stored = [&](std::size_t at) {
+    return Sum{__builtin_bswap32(word(at)), __builtin_bswap32(word(at + 4))};
+  };
+  const auto add = [&](Sum sum, std::size_t from, std::size_t to) {
+    for (; from < to; from += 8) {
+      sum[0] += word(from) + sum[1];
+      sum[1] += word(from + 4) + sum[0];
+    }
+    return sum;
+  };
+  if (log.size() < header_size + frame_size) return false;
+  if (add({}, 0, 24) != stored(24)) return true;
+  bool is_damaged = false;
+  Sum before = stored(24);
+  for (std::size_t at = header_size; at + frame_size <= log.size(); at += frame_size) {
+    // Frames of an earlier use of the file have other salts.
+    const bool is_current = log.substr(at + 8, 8) == log.substr(16, 8);
+    const Sum sum = add(add(before, at, at + 8), at + frame_head, at + frame_size);
+    before = stored(at + 16);
+    const bool is_whole = is_current && sum == before;
+    if (is_damaged && is_whole && word(at + 4) != 0) return true;
+    is_damaged = is_damaged || !is_whole;
+  }
+  return false;
+}
 
 }  // namespace cachewright::detail::sqlite

@@ -47,6 +47,20 @@ class Cascades {
     });
   }
 
+  /// Whether an erase in `table` may cascade to other rows of it.
+  [[nodiscard]] bool lead_back(const std::string& table) const {
+    std::vector<Table> reached{own(table)};
+    for (std::size_t at = 0; at < reached.size(); ++at) {
+      for (const Link& link : links_) {
+        if (!link.parent.is(reached[at]) || !link.columns.front().acts_on_delete) continue;
+        if (link.child.is(reached.front())) return true;
+        if (std::ranges::none_of(reached, [&](const Table& each) { return each.is(link.child); }))
+          reached.push_back(link.child);
+      }
+    }
+    return false;
+  }
+
   /// In a transaction that has locked `rows`: locks the rows that their change reaches, and
   /// invalidates those. Where they are too many, or cannot be read, it clears their caches.
   void invalidate(const Rows& rows, const RowChange& change) {

@@ -84,6 +84,10 @@ class Connection {
   [[nodiscard]] bool is_usable() noexcept {
     if (!is_broken_ && !is_status_known_) is_broken_ = mysql_query(handle_.get(), "DO 0") != 0;
     is_status_known_ = true;
+    if (!is_broken_ && is_manual_ && (handle_->server_status & SERVER_STATUS_IN_TRANS) == 0) {
+      is_broken_ = mysql_query(handle_.get(), "SET autocommit = 1") != 0;
+      is_manual_ = false;
+    }
     return !is_broken_ && !is_in_transaction() && !has_passed(retire_at_);
   }
 
@@ -111,6 +115,25 @@ class Connection {
     if (more > 0) fail(deadline);
     return result;
   }
+
+  /// Until the connection is given back, a statement that follows a rollback commits nothing.
+  void stop_autocommit() {
+    if (!std::exchange(is_manual_, true)) command("SET autocommit = 0");
+  }
+
+  /// Sends a statement that has no rows, without waiting. Call `receive` once for each, in order,
+  /// before anything else; or else `abandon`.
+  void send(const std::string& sql) {
+    if (mysql_send_query(handle_.get(), sql.data(), sql.size()) != 0) fail(deadline_in(timeout_));
+  }
+
+  void receive() {
+    const Deadline deadline = deadline_in(timeout_);
+    handle_->net.pkt_nr = 1;  // Each answer counts its packets from there.
+    if (mysql_read_query_result(handle_.get())) fail(deadline);
+  }
+
+  void abandon() noexcept { is_broken_ = true; }
 
   /// The result is valid until the next call of `prepare`.
   [[nodiscard]] Statement& prepare(const std::string& sql, bool may_reuse = true) {
@@ -269,6 +292,7 @@ class Connection {
   ServerInfo info_;
   bool is_broken_ = false;
   bool is_status_known_ = true;
+  bool is_manual_ = false;
   Deadline retire_at_ = deadline_in(std::chrono::minutes{5});
 };
 

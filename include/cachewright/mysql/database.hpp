@@ -9,6 +9,7 @@
 #include "cachewright/core/scoped.hpp"
 #include "cachewright/guard/active_load.hpp"
 #include "cachewright/mysql/cached_tables.hpp"
+#include "cachewright/mysql/pipeline.hpp"
 #include "cachewright/mysql/primary.hpp"
 #include "cachewright/mysql/replicas.hpp"
 
@@ -98,6 +99,23 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
   /// A table's statement. It is sent again only after a passing failure, which undoes all of it.
   Result write(const std::string& sql, std::span<const Cell> parameters) {
     return write(sql, parameters, false, is_in_transaction() ? 1 : most_attempts);
+  }
+
+  /// In a transaction: runs a table's statements in order, and goes on past those that fail by
+  /// themselves. Throws `WriteError`.
+  WriteErrors write_each(const std::vector<RowWrite>& writes) try {
+    WriteErrors errors;
+    own_transaction()->run([&](Connection& connection) {
+      errors = Pipeline{connection, has_passed(no_pipelines_until_)}.run(writes);
+      if (std::ranges::count(errors, nullptr) > 0) primary_.note_write(connection);
+      return Result{};
+    });
+    return errors;
+  } catch (const Failure& failure) {
+    // Some proxies hang up on a statement that comes before the last is answered.
+    if (failure.kind == Failure::Kind::lost) no_pipelines_until_ = deadline_in(Duration{60'000});
+    server().learn_from(failure);
+    failure.throw_for_write(false);
   }
 
   /// Runs `work` in a transaction on one connection, which this thread's statements use meanwhile.
@@ -241,6 +259,7 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
   const Address address_;
   const Duration timeout_;
   const EventHook on_event_;
+  std::atomic<Deadline> no_pipelines_until_{};
   std::mutex warnings_mutex_;
   std::set<std::string> warnings_;
   Replicas replicas_;

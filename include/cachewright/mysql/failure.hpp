@@ -70,10 +70,15 @@ struct Failure : Error {
   }
 
   /// `could_commit` says whether the server was sent something that commits.
+  [[nodiscard]] std::exception_ptr as_write_error(bool could_commit) const {
+    if (kind == Kind::bad_row)
+      return std::make_exception_ptr(Rejected{what(), number(), sqlstate()});
+    const Outcome outcome = could_commit && is_lost() ? Outcome::unknown : Outcome::not_applied;
+    return std::make_exception_ptr(WriteError{outcome, what(), number(), sqlstate()});
+  }
+
   [[noreturn]] void throw_for_write(bool could_commit) const {
-    if (kind == Kind::bad_row) throw Rejected{what(), number(), sqlstate()};
-    throw WriteError{could_commit && is_lost() ? Outcome::unknown : Outcome::not_applied, what(),
-                     number(), sqlstate()};
+    std::rethrow_exception(as_write_error(could_commit));
   }
 
   Kind kind;

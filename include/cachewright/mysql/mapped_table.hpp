@@ -41,6 +41,23 @@ class MappedTable {
   [[nodiscard]] Database& database() const noexcept { return *database_; }
   [[nodiscard]] const Mapping& mapping() const noexcept { return mapping_; }
 
+  /// The same table with fewer fields. Throws `Rejected` if one of the key's is not among them.
+  [[nodiscard]] std::shared_ptr<MappedTable> with_only(const std::vector<bool>& is_kept) const {
+    Mapping narrow{mapping_.table, {}, {}, {{}, mapping_.options.version_column}};
+    for (std::size_t field = 0; field < is_kept.size(); ++field) {
+      if (!is_kept[field]) continue;
+      const FieldInfo& kept = narrow.fields.emplace_back(mapping_.fields[field]);
+      narrow.options.columns[kept.name] = mapping_.column_name(field);
+    }
+    for (const std::size_t key : mapping_.keys) {
+      if (!is_kept[key])
+        throw Rejected{"the row lacks its key's field " + mapping_.fields[key].name};
+      const auto before = is_kept.begin() + static_cast<std::ptrdiff_t>(key);
+      narrow.keys.push_back(static_cast<std::size_t>(std::count(is_kept.begin(), before, true)));
+    }
+    return std::make_shared<MappedTable>(database_, std::move(narrow));
+  }
+
   /// The last one that fitted. No I/O.
   [[nodiscard]] std::shared_ptr<const Version> latest() const {
     const std::lock_guard lock{mutex_};

@@ -28,11 +28,15 @@ class RowCast {
     return all;
   }
 
-  [[nodiscard]] Cells row_of(const Key& key, const Value& value) const {
+  /// `is_mapped` has a flag for each field, if the table's mapping leaves some out.
+  [[nodiscard]] Cells row_of(const Key& key, const Value& value,
+                             const std::vector<bool>& is_mapped = {}) const {
     Cells row;
     row.reserve(field_count<Value>);
+    std::size_t at = 0;
     for_each_part(value, [&](const auto& field) {
-      row.push_back(to_cell(field, &table_.columns[row.size()]));
+      if (is_mapped.empty() || is_mapped[at++])
+        row.push_back(to_cell(field, &table_.columns[row.size()]));
     });
     const Cells given = cells_of(key);
     if (const Cells own = table_.key_of(row);

@@ -41,7 +41,7 @@ class RowSaver {
     if (!can_upsert(rows)) return insert_and_update(rows);
     while (!rows.empty()) {
       const Rows part = rows.first(statement_size(rows, 1024, sql().inserted.size()));
-      if (!attempt(sql().upsert(part.size(), definition_.has_other_unique_index),
+      if (!attempt(sql().upsert(part.size(), !definition_.unique_columns.empty()),
                    insert_parameters(part))) {
         insert_and_update(part);
       }
@@ -49,13 +49,40 @@ class RowSaver {
     }
   }
 
+  /// Goes on past the rows that fail.
+  [[nodiscard]] WriteErrors save_each(std::span<const Cells> rows) const {
+    const std::vector<TableReader::Row> stored = stored_in_turn(rows);
+    const std::string insert = sql().insert(1);
+    std::map<TableSql::Fields, std::string> updates;
+    std::vector<RowWrite> writes;
+    writes.reserve(rows.size());
+    for (std::size_t at = 0; at < rows.size(); ++at) {
+      if (const TableReader::Row& old = stored[at]) {
+        const TableSql::Fields fields = fields_to_update(rows[at], *old);
+        std::string& update = updates[fields];
+        if (update.empty()) update = sql().update(fields, 1);
+        writes.push_back({&update, update_parameters(rows[at], fields)});
+      } else {
+        writes.push_back({&insert, insert_parameters(rows.subspan(at, 1))});
+      }
+    }
+    WriteErrors errors = database_.write_each(writes);
+    // After an INSERT that failed, the key's later rows have found nothing to update.
+    std::set<std::string> missed;
+    for (std::size_t at = 0; at < rows.size(); ++at) {
+      const bool has_failed = errors[at] && !stored[at];
+      if (!has_failed && (missed.empty() || !missed.contains(identity_of(rows[at])))) continue;
+      missed.insert(identity_of(rows[at]));
+      if (!has_failed || is_about_key(errors[at])) errors[at] = try_to_save(rows[at]);
+    }
+    return errors;
+  }
+
   /// Returns whether the row changed.
   bool update(const Cells& row, const Cells& stored) const {
     const TableSql::Fields fields = fields_to_update(row, stored);
-    Cells parameters;
-    for (const std::size_t field : fields) parameters.push_back(row[field]);
-    append_key(parameters, row);
-    return database_.write(sql().update(fields, 1), parameters).affected_rows > 0;
+    return database_.write(sql().update(fields, 1), update_parameters(row, fields)).affected_rows >
+           0;
   }
 
  private:
@@ -77,8 +104,8 @@ class RowSaver {
     return true;
   }
 
-  /// One statement for each run of new rows, and for each run of old ones.
-  void insert_and_update(Rows rows) const {
+  /// What each row will find when those before it have been saved.
+  [[nodiscard]] std::vector<TableReader::Row> stored_in_turn(Rows rows) const {
     std::vector<TableReader::Row> all_stored = find(rows, Purpose::find);
     std::map<std::string, const Cells*> inserted;
     for (std::size_t at = 0; at < rows.size(); ++at) {
@@ -86,6 +113,19 @@ class RowSaver {
       const auto [earlier, is_first] = inserted.emplace(identity_of(rows[at]), &rows[at]);
       if (!is_first) all_stored[at] = *earlier->second;
     }
+    return all_stored;
+  }
+
+  [[nodiscard]] std::exception_ptr try_to_save(const Cells& row) const try {
+    save_one(row, lock(row));
+    return nullptr;
+  } catch (const Rejected&) {
+    return std::current_exception();
+  }
+
+  /// One statement for each run of new rows, and for each run of old ones.
+  void insert_and_update(Rows rows) const {
+    const std::vector<TableReader::Row> all_stored = stored_in_turn(rows);
     for (Stored stored = all_stored; !rows.empty();) {
       const std::size_t count = run_size(rows, stored);
       save_run(rows.first(count), stored.first(count));
@@ -184,6 +224,14 @@ class RowSaver {
     return parameters;
   }
 
+  [[nodiscard]] Cells update_parameters(const Cells& row, const TableSql::Fields& fields) const {
+    Cells parameters;
+    parameters.reserve(fields.size() + definition_.keys.size());
+    for (const std::size_t field : fields) parameters.push_back(row[field]);
+    append_key(parameters, row);
+    return parameters;
+  }
+
   [[nodiscard]] std::string identity_of(const Cells& row) const {
     return definition_.identity.of(definition_.key_of(row));
   }
@@ -205,6 +253,14 @@ class RowSaver {
     return rejected.number() == duplicate_entry &&
            std::string_view{rejected.what()}.find(definition_.key_index + "', a unique index") !=
                std::string_view::npos;
+  }
+
+  [[nodiscard]] bool is_about_key(const std::exception_ptr& error) const try {
+    std::rethrow_exception(error);
+  } catch (const Rejected& rejected) {
+    return is_about_key(rejected);
+  } catch (const WriteError&) {
+    return false;
   }
 
   const TableReader& table_;

@@ -122,6 +122,24 @@ CACHEWRIGHT_LEFT_OUT(ForeignKey, acts_on_delete, acts_on_update, may_erase)
 CACHEWRIGHT_FIELDS(ForeignKey, name, child_table, child_column, parent_database, parent_table,
                    parent_column)
 
+/// It goes on with a condition for the parent's name.
+inline constexpr std::string_view foreign_keys_sql =
+    "SELECT constraint_name AS name, table_name AS child_table, column_name AS child_column,"
+    " referenced_table_schema AS parent_database, referenced_table_name AS parent_table,"
+    " referenced_column_name AS parent_column FROM information_schema.key_column_usage"
+    " WHERE referenced_table_name";
+
+/// Those of the table's own database that refer to it, without their actions. MariaDB reads the
+/// definition of every table for this.
+[[nodiscard]] inline std::vector<ForeignKey> foreign_keys_to(Database& database,
+                                                             const std::string& table) {
+  return ask<ForeignKey>(database,
+                         std::string{foreign_keys_sql} +
+                             " = ? AND table_schema = DATABASE()"
+                             " AND referenced_table_schema = DATABASE()",
+                         {table});
+}
+
 /// The columns of a key come together. MariaDB hides the actions from a user who may only SELECT;
 /// such a key is taken to act. The two views are not joined, since MariaDB would then read them
 /// whole.
@@ -132,12 +150,7 @@ CACHEWRIGHT_FIELDS(ForeignKey, name, child_table, child_column, parent_database,
   Cells parameters{schema};
   parameters.insert(parameters.end(), tables.begin(), tables.end());
   auto keys = ask<ForeignKey>(
-      database,
-      "SELECT constraint_name AS name, table_name AS child_table, column_name AS child_column,"
-      " referenced_table_schema AS parent_database, referenced_table_name AS parent_table,"
-      " referenced_column_name AS parent_column FROM information_schema.key_column_usage"
-      " WHERE referenced_table_name IS NOT NULL AND table_schema" +
-          is_wanted,
+      database, std::string{foreign_keys_sql} + " IS NOT NULL AND table_schema" + is_wanted,
       parameters);
   if (keys.empty()) return keys;
   std::ranges::sort(keys, {},
@@ -161,19 +174,22 @@ CACHEWRIGHT_FIELDS(ForeignKey, name, child_table, child_column, parent_database,
 struct Index {
   std::string name;
   bool is_unique = false;
-  std::set<std::string> columns{};  // In lower case. A prefix or an expression has a blank name.
+  std::set<std::string> columns{};  // In lower case. An expression has a blank name.
+  bool has_prefix = false;          // Of a column, rather than all of it.
 };
 
 [[nodiscard]] inline std::vector<Index> indexes_of(Database& database, const std::string& table) {
   std::vector<Index> indexes;
-  for (const auto& [name, is_unique, column] : ask<std::tuple<std::string, bool, std::string>>(
+  for (const auto& [name, is_unique, column, is_prefix] :
+       ask<std::tuple<std::string, bool, std::string, bool>>(
            database,
-           "SELECT index_name, non_unique = 0, IF(sub_part IS NULL, COALESCE(column_name, ''), '')"
+           "SELECT index_name, non_unique = 0, COALESCE(column_name, ''), sub_part IS NOT NULL"
            " FROM information_schema.statistics"
            " WHERE table_schema = DATABASE() AND table_name = ? ORDER BY index_name",
            {table})) {
     if (indexes.empty() || indexes.back().name != name) indexes.push_back({name, is_unique});
     indexes.back().columns.insert(lowercase(column));
+    indexes.back().has_prefix = indexes.back().has_prefix || is_prefix;
   }
   return indexes;
 }

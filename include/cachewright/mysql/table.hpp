@@ -10,7 +10,7 @@
 
 #include "cachewright/mysql/client.hpp"
 #include "cachewright/mysql/row_cast.hpp"
-#include "cachewright/mysql/table_writer.hpp"
+#include "cachewright/mysql/table_behind.hpp"
 
 namespace cachewright {
 namespace detail::mysql {
@@ -162,6 +162,10 @@ class MySqlTable {
   using Reader = detail::mysql::TableReader;
   using Writer = detail::mysql::TableWriter;
   using Cast = detail::mysql::RowCast<Key, Value, sizeof...(Rest) != 0>;
+
+  friend detail::mysql::TableBehind<Cast> written_behind(const MySqlTable& table) {
+    return detail::mysql::TableBehind<Cast>{table.table_};
+  }
 
   template <class Work>
   decltype(auto) use(Work work) const {

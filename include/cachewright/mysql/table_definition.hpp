@@ -96,7 +96,10 @@ class TableDefinition {
   const bool triggers_alter_rows = std::ranges::any_of(triggers, &Trigger::may_alter_row);
   KeyIdentity identity;
   std::string key_index;
-  bool has_other_unique_index = false;
+  /// Those of the other unique indexes, in lower case.
+  std::set<std::string> unique_columns;
+  /// Whether an INSERT takes a number for a column that is not in the key.
+  bool has_counter = false;
   /// Whether a foreign key may refer to a column that is not in the key.
   bool has_other_index = false;
   /// Whether, but for triggers, an upsert has the effect of an INSERT or an UPDATE.
@@ -137,18 +140,17 @@ class TableDefinition {
     const bool is_field = find_column(columns, lower) != nullptr;
     const bool is_written = is_field || (version && column.name == version->name);
     const bool needs_value = !column.is_nullable && !column.has_default && !column.is_generated;
-    if ((column.is_counter && !key_names.contains(lower)) || (is_field && column.is_auto_updated) ||
-        (needs_value && !is_written)) {
+    has_counter = has_counter || (column.is_counter && !key_names.contains(lower));
+    if (has_counter || (is_field && column.is_auto_updated) || (needs_value && !is_written))
       is_plain = false;
-    }
   }
 
   void note(const Index& index, const std::set<std::string>& key_names) {
-    if (index.is_unique && index.columns == key_names) {
+    if (index.is_unique && index.columns == key_names && !index.has_prefix) {
       key_index = index.name;
       return;
     }
-    has_other_unique_index = has_other_unique_index || index.is_unique;
+    if (index.is_unique) unique_columns.insert(index.columns.begin(), index.columns.end());
     has_other_index = has_other_index || !std::ranges::includes(key_names, index.columns);
   }
 

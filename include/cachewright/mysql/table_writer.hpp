@@ -28,24 +28,40 @@ class TableWriter {
     atomically([&] { saving(rows, [&] { RowSaver{table_}.save_many(rows); }); });
   }
 
-  /// All or none.
+  /// In a transaction. It goes on past the rows that fail, as does `erase_each`.
+  [[nodiscard]] WriteErrors save_each(const std::vector<Cells>& rows) const {
+    WriteErrors errors;
+    std::vector<Cells> saved;
+    with_triggers(Action::save,
+                  [&] { with_cascades(rows, [&] { errors = RowSaver{table_}.save_each(rows); }); });
+    for (std::size_t at = 0; definition_.triggers_alter_rows && at < rows.size(); ++at) {
+      if (!errors[at]) saved.push_back(rows[at]);
+    }
+    clear_if_moved(saved);
+    return errors;
+  }
+
+  /// In order, and all or none.
   void erase(const std::vector<Cells>& keys) const {
-    if (keys.empty()) return;
-    static_cast<void>(read(keys.front(), Purpose::before_write));
-    Cascades cascades = before_writing([&] { return Cascades{database_}; });
-    const RowChange change{.erases = true};
-    const bool is_cascading = cascades.follow(definition_.name, change);
-    const auto work = [&] {
-      if (is_cascading) {
-        static_cast<void>(lock(keys));
-        invalidate(cascades, keys, change);
+    // One statement would take the rows in the order of an index, which a trigger can tell.
+    const bool goes_singly = keys.size() > 1 && (definition_.has_trigger_on(Action::erase) ||
+                                                 !definition_.sees_triggers);
+    erasing(keys, [&] {
+      if (!goes_singly) {
+        return in_padded_batches(keys, [&](std::size_t count, const Cells& parameters) {
+          database_.write(definition_.sql.erase(count), parameters);
+        });
       }
-      in_padded_batches(keys, [&](std::size_t count, const Cells& parameters) {
-        database_.write(definition_.sql.erase(count), parameters);
-      });
-    };
-    with_triggers(Action::erase,
-                  [&] { is_cascading || keys.size() > 1 ? atomically(work) : work(); });
+      for (const std::exception_ptr& error : erase_singly(keys)) {
+        if (error) std::rethrow_exception(error);
+      }
+    });
+  }
+
+  [[nodiscard]] WriteErrors erase_each(const std::vector<Cells>& keys) const {
+    WriteErrors errors;
+    erasing(keys, [&] { errors = erase_singly(keys); });
+    return errors;
   }
 
   /// Replaces the row by `edit(row)`, and returns it as stored; nothing if there is no row.
@@ -85,14 +101,45 @@ class TableWriter {
     UnitOfWork::run([&](UnitOfWork&) { database_.atomically(work, Database::most_attempts); });
   }
 
+  /// Runs `work`, which erases the keys.
+  void erasing(const std::vector<Cells>& keys, const Work& work) const {
+    if (keys.empty()) return;
+    static_cast<void>(read(keys.front(), Purpose::before_write));
+    Cascades cascades = before_writing([&] { return Cascades{database_}; });
+    const RowChange change{.erases = true};
+    const bool is_cascading =
+        before_writing([&] { return cascades.follow(definition_.name, change); });
+    const auto whole = [&] {
+      if (is_cascading) {
+        static_cast<void>(lock(keys));
+        invalidate(cascades, keys, change);
+      }
+      work();
+    };
+    with_triggers(Action::erase,
+                  [&] { is_cascading || keys.size() > 1 ? atomically(whole) : whole(); });
+  }
+
+  [[nodiscard]] WriteErrors erase_singly(const std::vector<Cells>& keys) const {
+    const std::string sql = definition_.sql.erase(1);
+    std::vector<RowWrite> writes;
+    writes.reserve(keys.size());
+    for (const Cells& key : keys) writes.push_back({&sql, key});
+    return database_.write_each(writes);
+  }
+
   /// Runs `work`, which saves the rows.
   void saving(std::span<const Cells> rows, const Work& work) const {
     with_triggers(Action::save, [&] { with_cascades(rows, work); });
+    clear_if_moved(rows);
+  }
+
+  /// A trigger may have stored a row under another key.
+  void clear_if_moved(std::span<const Cells> rows) const {
     if (definition_.triggers_alter_rows && !are_there(rows))
       database_.cached_tables.clear(definition_.name, database_.on_event());
   }
 
-  /// A trigger may have stored a row under another key.
   [[nodiscard]] bool are_there(std::span<const Cells> rows) const try {
     const auto found = table_.load_many(definition_.keys_of(rows), Purpose::before_write);
     return std::ranges::find(found, TableReader::Row{}) == found.end();

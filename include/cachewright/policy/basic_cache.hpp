@@ -50,14 +50,13 @@ class BasicCache {
   /// learnt. Its reads behave as in a `transaction`.
   template <std::invocable Change>
   decltype(auto) write(const Key& key, Change&& change) {
-    return announce(engine_, {{key}}, [&](Writing&) -> decltype(auto) { return change(); });
+    return write_past(engine_, {key}, change);
   }
 
   /// The same for several keys.
   template <RangeOf<Key> Keys = std::initializer_list<Key>, std::invocable Change>
   decltype(auto) write(const Keys& keys, Change&& change) {
-    return announce(engine_, {to_vector(keys)},
-                    [&](Writing&) -> decltype(auto) { return change(); });
+    return write_past(engine_, to_vector(keys), change);
   }
 
   /// For an insert whose key the database chooses: `change` gets a function to call with each key
@@ -66,8 +65,10 @@ class BasicCache {
   decltype(auto) write(Change&& change) {
     const std::function<void(const Key&)> name = [engine = engine_](const Key& key) {
       drop(engine, {{key}});
+      in_turn(*engine, {key}, [] {});
     };
-    return announce(engine_, {}, [&](Writing&) -> decltype(auto) { return change(name); });
+    const auto work = [&]() -> decltype(auto) { return change(name); };
+    return write_past(engine_, {}, work);
   }
 
   /// Drops the key from both tiers and from other processes, and defeats loads in flight.
@@ -242,6 +243,27 @@ class BasicCache {
     }
     if (local.is_trusted(now) && local.has_absence(hash, key, now)) return Ref<Value>{};
     return std::nullopt;
+  }
+
+  /// Takes its own share of the engine, since `change` may destroy the cache.
+  template <class Change>
+  static decltype(auto) write_past(std::shared_ptr<Engine> engine, const std::vector<Key>& keys,
+                                   Change& change) {
+    return in_turn(*engine, keys, [&]() -> decltype(auto) {
+      return announce(engine, {keys}, [&](Writing&) -> decltype(auto) { return change(); });
+    });
+  }
+
+  /// Lets a store that the cache writes to keep `work` apart from the cache's own writes.
+  template <class Work>
+  static decltype(auto) in_turn(Engine& engine, const std::vector<Key>& keys, Work work) {
+    engine.home.require_here("this cache");
+    return detail::UnitOfWork::run([&](detail::UnitOfWork& unit) -> decltype(auto) {
+      if (!engine.source) return work();
+      engine.source->before_write(unit, keys, engine.options.timeout);
+      const detail::OnReturn written{[&] { engine.source->after_write(unit, keys); }};
+      return work();
+    });
   }
 
   void listen_to_store();

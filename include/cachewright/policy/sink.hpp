@@ -23,7 +23,7 @@ class Sink : public Source<Key, Value> {
   virtual Row save(const Key& key, Value value) = 0;
 
   /// In one transaction, if the store has them.
-  virtual void apply(const Rows& saved, const std::vector<Key>& erased) = 0;
+  virtual void save_many(const Rows& rows) = 0;
   virtual void erase(const Key& key) = 0;
 
   /// Atomic only if `can_update`.
@@ -31,9 +31,12 @@ class Sink : public Source<Key, Value> {
   [[nodiscard]] virtual bool can_update() const noexcept = 0;
 };
 
-template <class Key, class Value, class Store>
-class StoreSink : public StoreSource<Key, Value, Store, Sink<Key, Value>> {
-  using Base = StoreSource<Key, Value, Store, Sink<Key, Value>>;
+/// A store, as the interface `Interface`.
+template <class Key, class Value, class Store, class Interface>
+class StoreSink : public StoreSource<Key, Value, Store, Interface> {
+  using Base = StoreSource<Key, Value, Store, Interface>;
+
+ protected:
   using Base::store;
 
  public:
@@ -57,19 +60,13 @@ class StoreSink : public StoreSource<Key, Value, Store, Sink<Key, Value>> {
     }
   }
 
-  void apply(const Rows& saved, const std::vector<Key>& erased) override {
+  void save_many(const Rows& rows) override {
     const std::function<void()> work = [&] {
-      if constexpr (requires { store().erase_many(erased); }) {
-        require_finished<decltype(store().erase_many(erased))>();
-        if (!erased.empty()) store().erase_many(erased);
+      if constexpr (requires { store().save_many(rows); }) {
+        require_finished<decltype(store().save_many(rows))>();
+        if (!rows.empty()) store().save_many(rows);
       } else {
-        for (const Key& key : erased) erase(key);
-      }
-      if constexpr (requires { store().save_many(saved); }) {
-        require_finished<decltype(store().save_many(saved))>();
-        if (!saved.empty()) store().save_many(saved);
-      } else {
-        for (const auto& [key, value] : saved) static_cast<void>(store().save(key, value));
+        for (const auto& [key, value] : rows) static_cast<void>(store().save(key, value));
       }
     };
     if constexpr (requires { store().transaction(work); }) {

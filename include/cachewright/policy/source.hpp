@@ -9,6 +9,7 @@
 #include "cachewright/core/error.hpp"
 #include "cachewright/core/store.hpp"
 #include "cachewright/core/store_notices.hpp"
+#include "cachewright/core/transaction.hpp"
 
 namespace cachewright::detail {
 
@@ -35,6 +36,11 @@ class Source {
   /// A change that is newer than anything in the shared tier or the store.
   virtual std::optional<Row> pending(const Key& /*key*/) { return std::nullopt; }
   [[nodiscard]] virtual bool has_journal() const noexcept { return false; }
+
+  /// Around a `write`, in which the user changes the store. The second is only if that returns.
+  virtual void before_write(UnitOfWork& /*unit*/, const std::vector<Key>& /*keys*/,
+                            Duration /*timeout*/) {}
+  virtual void after_write(UnitOfWork& /*unit*/, const std::vector<Key>& /*keys*/) {}
 };
 
 template <class Row>

@@ -44,7 +44,7 @@ struct Stats {
 };
 
 struct BacklogStats {
-  std::uint64_t pending = 0;       ///< Changes that have yet to reach the store; up to two a row.
+  std::uint64_t pending = 0;       ///< Rows with changes that have yet to reach the store, about.
   std::uint64_t dead_letters = 0;  ///< Rejected rows that the journal keeps.
   /// Of the oldest pending change. One from an earlier run counts from the opening.
   Duration age{0};

@@ -6,48 +6,17 @@
 #include <utility>
 #include <vector>
 
-#include "cachewright/guard/key_turns.hpp"
-#include "cachewright/policy/flusher.hpp"
+#include "cachewright/policy/flushed_engine.hpp"
+#include "cachewright/policy/journaled_sink.hpp"
 #include "cachewright/policy/read_through.hpp"
+#include "cachewright/write_behind/flusher.hpp"
 
 namespace cachewright {
-namespace detail {
-
-/// The name under which a log keeps a key's change: the same for all of the key's spellings.
-template <class Key, class Value>
-[[nodiscard]] std::string row_name(Source<Key, Value>& source, const Key& key) {
-  std::optional<std::string> identity = source.identity(key);
-  return identity ? std::move(*identity) : key_text(key);
-}
-
-/// A store, with the changes that have yet to reach it laid over it.
-template <class Key, class Value, class Store>
-class JournaledSink final : public StoreSink<Key, Value, Store> {
- public:
-  using Row = std::optional<Value>;
-
-  JournaledSink(Store store, std::shared_ptr<ChangeLog> log)
-      : StoreSink<Key, Value, Store>{std::move(store)}, log_{std::move(log)} {}
-
-  [[nodiscard]] bool has_journal() const noexcept override { return true; }
-
-  std::optional<Row> pending(const Key& key) override {
-    if (log_->pending() == 0) return std::nullopt;
-    const std::optional<Change> change = log_->find(row_name(*this, key));
-    if (!change) return std::nullopt;
-    Row row = change->value ? decode_value<Value>(*change->value) : std::nullopt;
-    if (change->value && !row) return std::nullopt;  // It is about to become a dead letter.
-    return std::optional<Row>{std::in_place, std::move(row)};
-  }
-
- private:
-  std::shared_ptr<ChangeLog> log_;
-};
-
-}  // namespace detail
 
 /// A cache that acknowledges a write once its journal holds it, and writes to the store later, in
 /// batches. `get` always sees pending changes; other processes see them once they are flushed.
+///
+/// `write` flushes first, and throws `WriteError` (`not_applied`) if that outlasts the timeout.
 ///
 /// The writes throw `WriteError` if the journal is full until the timeout, or fails, and
 /// `InvalidArgument` for a key outside the journal's partition or inside a `transaction`.
@@ -68,15 +37,20 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
   template <class Store, std::derived_from<detail::ChangeLog> Log>
   WriteBehind(Store store, Log journal, Options<Key, Value> options = {},
               FlushOptions flushing = {})
-      : WriteBehind{std::make_shared<Log>(std::move(journal)), std::move(store), std::move(options),
-                    std::move(flushing)} {}
+      : Base{std::move(options),
+             detail::make_sink<detail::JournaledStore, Key, Value>(
+                 std::move(store),
+                 std::shared_ptr<detail::ChangeLog>{std::make_shared<Log>(std::move(journal))})},
+        writer_{
+            detail::make_at_home<Writer>(this->engine(), detail::validated(std::move(flushing)))} {}
 
   /// Returns once the journal holds the change.
   void put(const Key& key, Value value) {
     const auto writer = writer_;
     Draft draft = writer->draft_for({key});
+    writer->set_value(draft, 0, value);
     const Turn turn = writer->take_turn(draft, false);
-    writer->put_in_turn(draft, std::move(value));
+    writer->record_put(draft, std::move(value));
   }
 
   /// The journal takes all of the rows or none.
@@ -96,10 +70,14 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
     const Draft draft = writer->draft_for({key});
     const Turn turn = writer->take_turn(draft, false);
     writer->record(draft, nullptr);
+    writer->sink.note_erase();
   }
 
   /// Applies `edit` to a copy of the row, atomically among this cache's writes, and returns the
   /// new value; empty if there is no row.
+  ///
+  /// Where a pending change may alter the row through a trigger or a cascade, that is flushed
+  /// first. Throws `InvalidArgument` if the row has a change that this build cannot decode.
   template <std::invocable<Value&> Edit>
     requires std::copy_constructible<Value>
   Ref<Value> update(const Key& key, Edit&& edit) {
@@ -107,35 +85,20 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
     const auto writer = writer_;
     Draft draft = writer->draft_for({key});
     const Turn turn = writer->take_turn(draft, true);
-    const Ref<Value> current =
-        Base::read_span(writer->engine, {&key, 1}, writer->sink(), {}).front();
+    const std::string& row = draft.changes.front().row;
+    const auto rules = writer->sink.rules();
+    writer->sink.before_update(key, row, *rules, writer->engine->options.timeout);
+    const Ref<Value> current = Base::read_span(writer->engine, {&key, 1}, writer->sink, {}).front();
+    if (writer->log.dead() > 0 && writer->log.has_set_aside(row, detail::Fate::unreadable)) {
+      throw InvalidArgument{"key " + draft.changes.front().key +
+                            " has a dead letter that this build cannot decode"};
+    }
     if (!current) return {};
     Value value = *current;
     edit(value);
-    return writer->put_in_turn(draft, std::move(value));
-  }
-
-  /// As `BasicCache::write`, but flushes first: a pending change would hide the write, and then
-  /// undo it. Throws `WriteError` (`not_applied`) if that takes longer than the timeout.
-  template <std::invocable Change>
-  decltype(auto) write(const Key& key, Change&& change) {
-    return write(std::span{&key, 1}, change);
-  }
-
-  template <RangeOf<Key> Keys = std::initializer_list<Key>, std::invocable Change>
-  decltype(auto) write(const Keys& keys, Change&& change) {
-    this->engine()->home.require_here("this cache");
-    const auto writer = writer_;
-    if (!writer->flusher.drain(writer->engine->options.timeout)) {
-      throw WriteError{Outcome::not_applied, "timed out flushing the changes that came before"};
-    }
-    const std::vector<Key> written = Base::to_vector(keys);
-    for (const Key& key : written) {
-      detail::before_writing(
-          [&] { writer->log->supersede(detail::row_name(writer->sink(), key)); });
-    }
-    return Base::announce(writer->engine, {written},
-                          [&](typename Base::Writing&) -> decltype(auto) { return change(); });
+    writer->set_value(draft, 0, value);
+    leave_to_store(draft.changes.front().value.value(), *current, rules->self_set_fields);
+    return writer->record_put(draft, std::move(value));
   }
 
   /// Returns whether everything acknowledged before the call has reached the store: false after
@@ -148,15 +111,17 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
 
   /// The index of the partition that writes `key`: the same in every process, for routing.
   [[nodiscard]] std::uint32_t partition_of(const Key& key) {
-    return writer_->log->partition_of(detail::row_name(writer_->sink(), key));
+    return writer_->log.partition_of(writer_->sink.row_name(key));
   }
 
   [[nodiscard]] BacklogStats backlog() const {
-    return {writer_->log->pending(), writer_->log->dead(), writer_->flusher.age()};
+    return {writer_->log.pending(), writer_->log.dead(), writer_->flusher.age()};
   }
 
  private:
-  using Turn = typename detail::KeyTurns<std::string>::Turn;
+  using Sink = detail::JournaledSink<Key, Value>;
+  /// Empty within a unit of work, which holds the turn until it ends.
+  using Turn = std::optional<typename detail::KeyTurns<std::string>::Turn>;
 
   /// A change for each key: an erase, until it gets a value.
   struct Draft {
@@ -166,15 +131,11 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
 
   /// A write keeps a copy of `writer_`, since the cache may be destroyed while it is in the store.
   struct Writer {
-    Writer(std::shared_ptr<Engine> its_engine, std::shared_ptr<detail::ChangeLog> its_log,
-           FlushOptions options)
+    Writer(std::shared_ptr<Engine> its_engine, FlushOptions options)
         : engine{std::move(its_engine)},
-          log{std::move(its_log)},
-          flusher{engine, *log, std::move(options)} {}
-
-    detail::Sink<Key, Value>& sink() noexcept {
-      return static_cast<detail::Sink<Key, Value>&>(*engine->source);
-    }
+          flusher{{log, sink.destination(), flushed, *sink.requests, engine->local.clock(),
+                   engine->options.on_event},
+                  std::move(options)} {}
 
     [[nodiscard]] detail::Deadline deadline() const noexcept {
       return detail::deadline_in(engine->options.timeout);
@@ -186,16 +147,16 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
       detail::require(
           unit == nullptr || !unit->is_transaction,
           "a write-behind change cannot be rolled back, so it cannot join a transaction");
-      if (flusher.is_ousted()) {
+      if (flushed.is_ousted()) {
         throw WriteError{Outcome::not_applied, "another journal has taken over these keys"};
       }
       Draft draft{{std::move(keys)}};
       for (const Key& key : draft.targets.keys) {
-        const auto identity = detail::before_writing([&] { return sink().identity(key); });
+        const auto identity = detail::before_writing([&] { return sink.identity(key); });
         if (identity) draft.targets.tags.push_back(detail::spelling_tag(*identity));
         const std::string text = key_text(key);
         draft.changes.push_back({identity.value_or(text), text, std::nullopt});
-        if (log->partition_of(draft.changes.back().row) != partition) {
+        if (log.partition_of(draft.changes.back().row) != partition) {
           throw InvalidArgument{"the key " + text + " is outside this journal's partition"};
         }
       }
@@ -206,16 +167,19 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
       std::vector<std::string> rows;
       rows.reserve(draft.changes.size());
       for (const detail::Change& change : draft.changes) rows.push_back(change.row);
-      return {turns, std::move(rows), alone, deadline()};
+      detail::UnitOfWork* unit = detail::UnitOfWork::current();
+      if (unit == nullptr)
+        return Turn{std::in_place, *sink.turns, std::move(rows), alone, deadline()};
+      detail::HeldTurns<std::string>::in(*unit, sink.turns).take(std::move(rows), true, deadline());
+      return std::nullopt;
     }
 
     void set_value(Draft& draft, std::size_t at, const Value& value) {
-      detail::before_writing([&] { sink().check(draft.targets.keys[at], value); });
+      detail::before_writing([&] { sink.check(draft.targets.keys[at], value); });
       draft.changes[at].value = detail::encode_value(value);
     }
 
-    Ref<Value> put_in_turn(Draft& draft, Value value) {
-      set_value(draft, 0, value);
+    Ref<Value> record_put(const Draft& draft, Value value) {
       auto fill = engine->prepare(draft.targets.keys.front(), std::move(value), {},
                                   engine->local.clock().now());
       Ref<Value> handle = fill.share();
@@ -227,7 +191,7 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
       detail::Monitor::Span span{engine->monitor, Event::Kind::write};
       try {
         detail::LocalFence fence{engine->local, draft.targets};
-        log->append(draft.changes, deadline(), [this] { flusher.hurry(); });
+        log.append(draft.changes, deadline(), [this] { flusher.hurry(); });
         if (draft.targets.tags.empty() && !engine->options.tags_for) fence.written = written;
         flusher.on_append(draft.changes.size());
       } catch (...) {
@@ -238,18 +202,23 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
     }
 
     const std::shared_ptr<Engine> engine;
-    std::shared_ptr<detail::ChangeLog> log;
-    std::uint32_t partition = log->claim().index;
-    detail::KeyTurns<std::string> turns;  // By row, so that spellings of one key take turns.
-    detail::Flusher<Engine> flusher;
+    Sink& sink = static_cast<Sink&>(*engine->source);
+    detail::ChangeLog& log = *sink.log;
+    const std::uint32_t partition = log.claim().index;
+    detail::FlushedEngine<Engine> flushed{engine, log};
+    detail::Flusher flusher;
   };
 
-  template <class Store>
-  WriteBehind(const std::shared_ptr<detail::ChangeLog>& log, Store store,
-              Options<Key, Value> options, FlushOptions flushing)
-      : Base{std::move(options),
-             detail::make_sink<detail::JournaledSink, Key, Value>(std::move(store), log)},
-        writer_{detail::make_at_home<Writer>(this->engine(), log, std::move(flushing))} {}
+  /// Takes out the fields that the store sets by itself, unless the edit has changed them: by the
+  /// time that they were flushed, they could be outdated.
+  static void leave_to_store(std::string& edited, const Value& before,
+                             const std::vector<std::string>& fields) {
+    const std::string old = fields.empty() ? "" : detail::encode_value(before);
+    for (const std::string& field : fields) {
+      if (detail::stored_field(edited, field) == detail::stored_field(old, field))
+        edited = detail::without_field(edited, field);
+    }
+  }
 
   std::shared_ptr<Writer> writer_;
 };

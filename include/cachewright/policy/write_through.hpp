@@ -6,11 +6,35 @@
 #include <utility>
 #include <vector>
 
-#include "cachewright/guard/key_turns.hpp"
+#include "cachewright/guard/held_turns.hpp"
 #include "cachewright/policy/read_through.hpp"
 #include "cachewright/policy/sink.hpp"
 
 namespace cachewright {
+namespace detail {
+
+/// Where the store has no atomic update, the cache's writes to a key take turns.
+template <class Key, class Value>
+class SinkWithTurns : public Sink<Key, Value> {
+ public:
+  /// Without `alone`, the turn may overlap others that are not.
+  void take_turn(UnitOfWork& unit, const std::vector<Key>& keys, bool alone, Duration timeout) {
+    if (!this->can_update())
+      HeldTurns<Key>::in(unit, turns_).take(keys, alone, deadline_in(timeout));
+  }
+
+  void before_write(UnitOfWork& unit, const std::vector<Key>& keys, Duration timeout) final {
+    take_turn(unit, keys, true, timeout);
+  }
+
+ private:
+  const std::shared_ptr<KeyTurns<Key>> turns_ = std::make_shared<KeyTurns<Key>>();
+};
+
+template <class Key, class Value, class Store>
+using DirectSink = StoreSink<Key, Value, Store, SinkWithTurns<Key, Value>>;
+
+}  // namespace detail
 
 /// A cache that owns its store, and writes to it before it returns.
 ///
@@ -28,7 +52,7 @@ class WriteThrough : public ReadThrough<Key, Value, Eviction> {
     requires(!std::derived_from<Store, Base>)
   explicit WriteThrough(Store store, Options<Key, Value> options = {})
       : Base{std::move(options),
-             detail::make_sink<detail::StoreSink, Key, Value>(std::move(store))} {}
+             detail::make_sink<detail::DirectSink, Key, Value>(std::move(store))} {}
 
   /// Saves the row, and caches it unless another write to the key overlapped.
   void put(const Key& key, Value value) {
@@ -46,7 +70,7 @@ class WriteThrough : public ReadThrough<Key, Value, Eviction> {
       check(key, value);
       keys.push_back(key);
     }
-    change(keys, false, [&](Writing&, Sink& store) { store.apply(rows, {}); });
+    change(keys, false, [&](Writing&, Sink& store) { store.save_many(rows); });
   }
 
   void erase(const Key& key) {
@@ -73,8 +97,7 @@ class WriteThrough : public ReadThrough<Key, Value, Eviction> {
   }
 
  private:
-  using Turns = detail::KeyTurns<Key>;
-  using Sink = detail::Sink<Key, Value>;
+  using Sink = detail::SinkWithTurns<Key, Value>;
 
   Sink& sink() noexcept { return static_cast<Sink&>(*this->engine()->source); }
 
@@ -89,13 +112,14 @@ class WriteThrough : public ReadThrough<Key, Value, Eviction> {
     // Copies, since the cache may be destroyed while this or another call is in the store.
     const auto engine = this->engine();
     Sink& store = sink();
-    const std::shared_ptr<Turns> turns = store.can_update() ? nullptr : turns_;
-    std::optional<typename Turns::Turn> turn;
-    if (turns) turn.emplace(*turns, keys, alone, detail::deadline_in(engine->options.timeout));
-    return Base::announce(engine, {keys}, [&](Writing& write) { return work(write, store); });
+    // A unit that goes on may yet need the key to itself.
+    alone = alone || detail::UnitOfWork::current() != nullptr;
+    engine->home.require_here("this cache");
+    return detail::UnitOfWork::run([&](detail::UnitOfWork& unit) -> decltype(auto) {
+      store.take_turn(unit, keys, alone, engine->options.timeout);
+      return Base::announce(engine, {keys}, [&](Writing& write) { return work(write, store); });
+    });
   }
-
-  std::shared_ptr<Turns> turns_ = std::make_shared<Turns>();
 };
 
 }  // namespace cachewright

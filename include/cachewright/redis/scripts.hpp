@@ -306,6 +306,7 @@ return announce(is_news)
     // claim(index, count, description, take over): '' or the objection. An ousted journal stays
     // listed, or it could come back and flush its old rows over newer ones.
     R"lua(
+redis.call('HDEL', KEYS[1], '')  -- As reserve does, for a full Redis.
 local owners = redis.call('HGETALL', KEYS[1])
 local claim, is_recorded = ARGV[4] .. '/' .. ARGV[5] .. ' ' .. ARGV[6], false
 for i = 1, #owners, 2 do

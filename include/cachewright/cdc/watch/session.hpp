@@ -49,13 +49,6 @@ class WatchSession {
     throw Refusal{failure.what(), failure.number()};
   }
 
-  /// Text as SQL, whatever it holds.
-  [[nodiscard]] static std::string literal(std::string_view text) {
-    std::string digits(2 * text.size() + 1, '\0');
-    digits.resize(mysql_hex_string(digits.data(), text.data(), text.size()));
-    return "_utf8mb4 X'" + digits + '\'';
-  }
-
  private:
   mysql::Connection connection_;
   std::string server_id_;

@@ -15,6 +15,7 @@
 
 #include "cachewright/cdc/watch/session.hpp"
 #include "cachewright/mysql/column.hpp"
+#include "cachewright/mysql/literal.hpp"
 
 namespace cachewright::detail::cdc {
 
@@ -41,7 +42,7 @@ class WatchedTable {
     proof_ = Proof::none;
     try {
       session.run("SET @probe = " +
-                  WatchSession::literal("SELECT 1 FROM " + mysql::quoted_name(name_) + " LIMIT 1"));
+                  mysql::text_literal("SELECT 1 FROM " + mysql::quoted_name(name_) + " LIMIT 1"));
       session.run("PREPARE " + probe_ + " FROM @probe");
       now_ = sighting_in(session);
     } catch (const WatchSession::Refusal& refusal) {
@@ -145,7 +146,7 @@ class WatchedTable {
 
   [[nodiscard]] Sighting sighting_in(WatchSession& session) const {
     const std::string where =
-        " WHERE table_schema = DATABASE() AND table_name = " + WatchSession::literal(name_);
+        " WHERE table_schema = DATABASE() AND table_name = " + mysql::text_literal(name_);
     Sighting seen;
     for (const auto& row :
          session.run("SELECT engine, create_time FROM information_schema.tables" + where)) {

@@ -1,0 +1,114 @@
+#pragma once
+
+// The order in which a batch's changes are tried.
+
+#include <algorithm>
+#include <deque>
+#include <string_view>
+#include <unordered_set>
+#include <vector>
+
+#include "cachewright/write_behind/delivery.hpp"
+
+namespace cachewright::detail {
+
+/// Where no row affects another, erases go first, so that each kind takes one call.
+[[nodiscard]] inline std::vector<Delivery::Item*> in_order(std::vector<Delivery::Item>& items,
+                                                           WriteRules::Merging merging) {
+  std::vector<Delivery::Item*> line;
+  line.reserve(items.size());
+  for (Delivery::Item& item : items) line.push_back(&item);
+  const auto is_put = [](const Delivery::Item* item) { return item->change.value.has_value(); };
+  if (merging != WriteRules::Merging::free || std::ranges::all_of(line, is_put)) return line;
+  std::vector<Delivery::Item*> early;
+  std::vector<Delivery::Item*> late;
+  std::unordered_set<std::string_view> put_rows;
+  for (Delivery::Item* item : line) {
+    if (is_put(item)) put_rows.insert(item->change.row);
+    (put_rows.contains(item->change.row) ? late : early).push_back(item);
+  }
+  early.insert(early.end(), late.begin(), late.end());
+  return early;
+}
+
+/// Makes up for merging, where it has led to refusals. A refused change gives way to the newest put
+/// that it had replaced, as if they had been written through. And where rows affect each other in
+/// unknown ways, merging has changed their order, so the refused ones get further turns.
+class SecondChances {
+ public:
+  SecondChances(Delivery& delivery, ChangeLog& log) noexcept : delivery_{delivery}, log_{log} {}
+
+  void give(WriteRules::Merging merging) {
+    std::vector<Item>& items = delivery_.items();
+    const auto is_merged = [](const Item& item) { return item.change.place < item.change.number; };
+    if (std::ranges::none_of(items, is_merged)) return;
+    std::unordered_set<std::string_view> stored_later;
+    for (auto item = items.rbegin(); item != items.rend(); ++item) {
+      if (!item->refusal) stored_later.insert(item->change.row);
+      if (item->refusal && !stored_later.contains(item->change.row))
+        refused_.push_front({&*item, item->change.number});
+    }
+    for (int round = 0; round < most_rounds && !delivery_.is_stopped(); ++round) {
+      const std::size_t stored = delivery_.stored;
+      const bool has_earlier = try_earlier_puts();
+      if (merging == WriteRules::Merging::between_erases) try_again();
+      if (!has_earlier && delivery_.stored == stored) break;
+    }
+  }
+
+ private:
+  using Item = Delivery::Item;
+
+  struct Refused {
+    Item* item;
+    std::int64_t tried;  // The oldest of its puts that has been tried; zero once one is stored.
+  };
+
+  static constexpr int most_rounds = 8;
+
+  /// Returns whether there were any.
+  bool try_earlier_puts() {
+    std::deque<Item> earlier;
+    std::vector<Item*> line;
+    std::vector<Refused*> owners;
+    for (Refused& refused : refused_) {
+      const Change& last = refused.item->change;
+      if (!refused.item->refusal || refused.tried <= last.place) continue;
+      log_.history(last.row, [&](Change change) {
+        if (change.number >= refused.tried) return true;
+        refused.tried = change.value ? change.number : 0;
+        if (refused.tried < last.place) return false;
+        line.push_back(&earlier.emplace_back(delivery_.inspected(std::move(change))));
+        owners.push_back(&refused);
+        return false;
+      });
+    }
+    delivery_.deliver_again(line);
+    for (std::size_t at = 0; at < line.size(); ++at) {
+      if (!line[at]->refusal) owners[at]->tried = 0;
+    }
+    return !line.empty();
+  }
+
+  /// Copies are tried, so that a refusal stands until the store has the change.
+  void try_again() {
+    std::deque<Item> copies;
+    std::vector<Item*> line;
+    std::vector<Item*> originals;
+    for (const Refused& refused : refused_) {
+      if (!refused.item->refusal) continue;
+      line.push_back(&copies.emplace_back(delivery_.inspected(refused.item->change)));
+      originals.push_back(refused.item);
+    }
+    delivery_.deliver_again(line);
+    for (std::size_t at = 0; at < line.size(); ++at) {
+      if (line[at]->is_done && !line[at]->refusal) originals[at]->refusal.reset();
+    }
+  }
+
+  Delivery& delivery_;
+  ChangeLog& log_;
+  std::deque<Refused> refused_;
+};
+
+}  // namespace cachewright::detail

@@ -1,0 +1,219 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cachewright/core/clock.hpp"
+#include "cachewright/core/transaction.hpp"
+#include "cachewright/write_behind/batch_order.hpp"
+#include "cachewright/write_behind/options.hpp"
+#include "cachewright/write_behind/sibling_wait.hpp"
+#include "cachewright/write_behind/verdicts.hpp"
+
+namespace cachewright::detail {
+
+/// What writing batches needs of the cache.
+class FlushedCache {
+ public:
+  using Keys = std::vector<std::string_view>;  // Their texts. One that does not parse is skipped.
+
+  virtual ~FlushedCache() = default;
+
+  /// Runs `change` as a write to the keys in both tiers, and then `settle` with the keys fenced in
+  /// this process. If `change` throws, or the shared tier fails, `settle` does not run.
+  virtual void write(const Keys& keys, const std::function<void()>& change,
+                     const std::function<void()>& settle) = 0;
+};
+
+/// Takes one batch at a time from the log to the store. A change leaves the log only after the
+/// store has it and the shared tier has been invalidated. For one thread at a time.
+class BatchWriter {
+ public:
+  struct Parts {
+    ChangeLog& log;
+    Destination& destination;
+    FlushedCache& cache;
+    const Clock& clock;
+    const FlushOptions& options;
+    const EventHook& on_event;
+    std::function<bool()> should_stop;
+    std::function<void()> hurry;
+  };
+
+  enum class Result : std::uint8_t { drained, has_more, is_held };
+
+  explicit BatchWriter(Parts parts) : parts_{std::move(parts)} {}
+
+  /// Finds out what the store has of a batch that was cut short, and what its rules are now.
+  void prepare() {
+    WriteRules rules = parts_.destination.ask_rules();
+    if (is_in_doubt_ && log_.pending() > 0) settle_by_receipt();
+    if (std::exchange(is_in_doubt_, false)) log_.put_back();
+    rules_ = std::move(rules);
+    log_.merge_by(rules_);
+  }
+
+  /// Throws in an outage. Calls `retry` first if the batch has a row with a waiting change.
+  Result write_next(const std::function<void()>& retry) {
+    // With small batches, a bad row could fill one and find no witness.
+    const std::size_t count = std::max<std::size_t>(batch_size(), outages_ > 0 ? 1024 : 0);
+    Batch batch = log_.next(count);
+    if (batch.changes.empty()) return Result::drained;
+    if (batch.meets_waiting) retry();
+    const bool is_full = batch.is_full;
+    siblings_.look();
+    Delivery delivery{parts_.destination, std::move(batch), plan(false)};
+    ++outages_;
+    run(delivery, [&] {
+      delivery.deliver(in_order(delivery.items(), rules_.merging));
+      SecondChances{delivery, log_}.give(rules_.merging);
+      // A full batch of them is set aside in the end, since good rows may follow.
+      if (!delivery.is_stopped() && verdicts_.is_outage(delivery) && !(is_full && outages_ > 5))
+        fail_all(delivery);
+    });
+    outages_ = 0;
+    if (delivery.is_held) return Result::is_held;
+    return is_full ? Result::has_more : Result::drained;
+  }
+
+  /// Tries some of the waiting changes, going on from the last call. Returns whether the store took
+  /// some, and more are left.
+  bool retry_waiting() {
+    Batch batch = log_.waiting_from(next_retry_, batch_size());
+    if (batch.changes.empty()) batch = log_.waiting_from(0, batch_size());
+    if (batch.changes.empty()) return false;
+    const std::int64_t last = batch.last;
+    const bool is_full = batch.is_full;
+    Delivery delivery{parts_.destination, std::move(batch), plan(true)};
+    run(delivery, [&] { delivery.deliver(in_order(delivery.items(), WriteRules::Merging::none)); });
+    const std::int64_t reached = delivery.progress().last;
+    next_retry_ = is_full || reached < last ? reached + 1 : 0;
+    return delivery.stored > 0 && next_retry_ != 0;
+  }
+
+  /// Nothing may be written before this time, since an earlier write could still land.
+  Instant paused_until = 0;
+  std::atomic<bool> has_new_dead_letters{false};
+
+ private:
+  [[nodiscard]] std::size_t batch_size() const noexcept { return parts_.options.batch_size; }
+
+  [[nodiscard]] Delivery::Plan plan(bool is_retry) {
+    const auto should_hold = [this, is_retry](const WriteFailure& failure) {
+      return !is_retry && failure.kind == WriteFailure::Kind::foreign_key &&
+             siblings_.should_hold();
+    };
+    return {batch_size(),
+            rules_.needs_receipt ? std::optional{journal_} : std::nullopt,
+            outages_,
+            is_retry,
+            is_retry || had_refusals_,
+            parts_.should_stop,
+            should_hold};
+  }
+
+  [[noreturn]] static void fail_all(Delivery& delivery) {
+    for (Delivery::Item& item : delivery.items()) item.is_done = false;
+    std::rethrow_exception(delivery.items().front().refusal.value().error);
+  }
+
+  /// Also after an outage, what the store has taken leaves the log.
+  void run(Delivery& delivery, const std::function<void()>& deliver) {
+    FlushedCache::Keys keys;
+    keys.reserve(delivery.items().size());
+    for (const Delivery::Item& item : delivery.items()) keys.emplace_back(item.change.key);
+    std::exception_ptr outage;
+    std::vector<std::pair<DeadLetter, Fate>> news;
+    is_in_doubt_ = true;
+    parts_.cache.write(
+        keys, [&] { outage = outage_in(delivery, deliver); },
+        [&] { log_.settle(judged(delivery, outage == nullptr, news)); });
+    is_in_doubt_ = outage != nullptr;
+    verdicts_.forget_before(
+        log_.first_waiting().value_or(std::numeric_limits<std::int64_t>::max()));
+    for (const auto& [letter, fate] : news) announce(letter, fate);
+    if (outage) std::rethrow_exception(outage);
+  }
+
+  std::exception_ptr outage_in(Delivery& delivery, const std::function<void()>& deliver) {
+    std::exception_ptr outage;
+    try {
+      deliver();
+    } catch (...) {
+      outage = std::current_exception();
+    }
+    if (delivery.may_land_later) {
+      paused_until = after(parts_.clock.exact_now(), intent_duration);
+      if (UnitOfWork* unit = UnitOfWork::current()) unit->may_land_later = true;
+    }
+    return outage;
+  }
+
+  /// Of a delivery that was cut short, no change dies: it may have lacked its second chance.
+  Progress judged(Delivery& delivery, bool is_whole,
+                  std::vector<std::pair<DeadLetter, Fate>>& news) {
+    Progress progress = delivery.progress();
+    const bool is_retry = progress.last <= log_.settled();
+    is_whole = is_whole && (is_retry || !delivery.is_stopped());
+    std::int64_t first_waiting = log_.first_waiting().value_or(progress.last);
+    auto refusal = progress.refusals.begin();
+    for (const Delivery::Item& item : delivery.items()) {
+      if (!item.refusal || item.change.number > progress.last) continue;
+      const std::int64_t number = item.change.number;
+      if (is_whole) {
+        refusal->fate = verdicts_.fate_of(number, *item.refusal, first_waiting < number,
+                                          parts_.clock.exact_now());
+      }
+      if (refusal->fate == Fate::waiting) first_waiting = std::min(first_waiting, number);
+      if (refusal->fate != Fate::waiting || !is_retry)
+        news.emplace_back(DeadLetter{item.change.key, refusal->reason}, refusal->fate);
+      ++refusal;
+    }
+    if (!is_retry) had_refusals_ = !progress.refusals.empty();
+    return progress;
+  }
+
+  void announce(const DeadLetter& letter, Fate fate) noexcept {
+    const bool is_dead = fate != Fate::waiting;
+    report(parts_.on_event,
+           {Event::Kind::warning,
+            "the change to key " + letter.key +
+                (is_dead ? " is a dead letter: " : " is set aside, to be tried again: ") +
+                letter.reason});
+    if (!is_dead) return;
+    has_new_dead_letters = true;
+    try {
+      if (parts_.options.on_dead_letter) parts_.options.on_dead_letter(letter);
+    } catch (...) {
+      report_current_error(parts_.on_event);
+    }
+  }
+
+  /// The keys are invalidated again, since that may be what was cut short.
+  void settle_by_receipt() {
+    const std::optional<std::string> receipt = parts_.destination.receipt(journal_);
+    const std::optional<Progress> progress = receipt ? progress_in(*receipt) : std::nullopt;
+    if (!progress) return;
+    const std::vector<std::string> keys = log_.keys_in(*progress);
+    if (keys.empty()) return;
+    parts_.cache.write({keys.begin(), keys.end()}, [] {}, [&] { log_.settle(*progress); });
+  }
+
+  const Parts parts_;
+  ChangeLog& log_ = parts_.log;
+  const std::string journal_ = log_.claim().journal;
+  WriteRules rules_;
+  Verdicts verdicts_;
+  SiblingWait siblings_{log_, parts_.hurry};
+  bool is_in_doubt_ = true;  // The store may have more of the last batch than the log knows.
+  bool had_refusals_ = false;
+  unsigned outages_ = 0;
+  std::int64_t next_retry_ = 0;
+};
+
+}  // namespace cachewright::detail
