@@ -1,9 +1,10 @@
-// WriteBehind beside WriteThrough on one MySQL, and a long backlog.
+// WriteBehind beside WriteThrough on one MySQL, a long backlog, and bad rows.
 
 #include "cachewright/journal.hpp"
 #include "common/measure.hpp"
 #include "common/program.hpp"
 #include "common/scratch.hpp"
+#include "support/proxy.hpp"
 
 using namespace bench;
 using namespace std::chrono_literals;
@@ -97,6 +98,54 @@ int drain_backlog(const Records& table, Key rows, double single_rate) {
   return 0;
 }
 
+/// Every `bad_every`th row breaks a constraint; none if that is zero.
+double seconds_to_flush(const std::string& url, Key rows, Key bad_every) {
+  const cw::MySql database{url};
+  database.execute("DROP TABLE IF EXISTS checked");
+  create_records(database, "checked");
+  database.execute("ALTER TABLE checked ADD CHECK (version >= 0)");
+  const support::TempDir directory;
+  Behind cache{Records{database, "checked"},
+               cw::Journal{directory / "journal"},
+               {},
+               {.max_delay = cw::never}};
+  std::vector<std::pair<Key, Record>> batch;
+  Key bad = 0;
+  for (Key key = 0; key < rows; ++key) {
+    const bool is_bad = bad_every > 0 && cw::detail::mix(key) % bad_every == 0;
+    batch.emplace_back(key, Record::of(key, is_bad ? -1 : 0));
+    bad += is_bad ? 1 : 0;
+  }
+  cache.put_many(batch);
+  const auto start = Clock::now();
+  cache.flush(10min);
+  const double seconds = seconds_since(start);
+  if (cache.backlog().dead_letters != bad ||
+      database.query<Key>("SELECT COUNT(*) FROM checked").at(0) != rows - bad) {
+    throw std::runtime_error{"the bad rows were not told from the good ones"};
+  }
+  return seconds;
+}
+
+/// On a throwaway server, since the way to it is slowed.
+void compare_bad_rows() {
+  const support::MySqlServer server;
+  support::Proxy far{server.port()};
+  far.delay_replies(5ms);
+  std::printf("\n| Round trip | 20,000 good rows | A tenth of them bad |\n|---|--:|--:|\n");
+  for (const auto& [name, url] : {std::pair{"loopback", server.url()},
+                                  std::pair{"5 ms more", server.url_at(far.port())}}) {
+    std::array<std::vector<double>, 2> rounds;
+    for (int round = 0; round < 5; ++round) {
+      rounds[0].push_back(seconds_to_flush(url, 20'000, 0));
+      rounds[1].push_back(seconds_to_flush(url, 20'000, 10));
+    }
+    const double good = percentile(rounds[0], 0.5);
+    const double bad = percentile(rounds[1], 0.5);
+    std::printf("| %s | %.2f s | %.2f s (%.1f×) |\n", name, good, bad, bad / good);
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -115,5 +164,6 @@ int main(int argc, char** argv) {
       throw std::runtime_error{"the backlog did not reach the table whole"};
     }
     compare_puts(servers);
+    compare_bad_rows();
   });
 }

@@ -60,6 +60,11 @@ void Proxy::set(Mode mode) {
   mode_ = mode;
 }
 
+void Proxy::delay_replies(std::chrono::microseconds delay) {
+  const std::lock_guard lock{mutex_};
+  delay_ = delay;
+}
+
 void Proxy::cut() {
   const std::lock_guard lock{mutex_};
   for (const Link& link : links_) shutdown(link.client, SHUT_RDWR);
@@ -72,8 +77,9 @@ void Proxy::run() {
     for (const Link& link : mode_ == Mode::stall ? std::vector<Link>{} : links_) {
       watched.insert(watched.end(), {{link.client, POLLIN, 0}, {link.server, POLLIN, 0}});
     }
+    const timespec wait{0, send_late_replies().count()};
     lock.unlock();
-    poll(watched.data(), watched.size(), 5);
+    ppoll(watched.data(), watched.size(), &wait, nullptr);
     lock.lock();
     for (std::size_t at = mode_ == Mode::stall ? 0 : watched.size() / 2; at-- > 0;) {
       const Link link = links_[at];
@@ -85,10 +91,22 @@ void Proxy::run() {
         shutdown(end, SHUT_RDWR);  // A forked child may hold a copy.
         close(end);
       }
+      std::erase_if(late_replies_, [&](const LateReply& each) { return each.client == link.client; });
       links_.erase(links_.begin() + static_cast<std::ptrdiff_t>(at));
     }
     if (watched[0].revents != 0) accept_one();
   }
+}
+
+std::chrono::nanoseconds Proxy::send_late_replies() {
+  constexpr std::chrono::nanoseconds longest_wait = std::chrono::milliseconds{5};
+  for (; !late_replies_.empty(); late_replies_.pop_front()) {
+    const LateReply& reply = late_replies_.front();
+    const auto left = reply.due - std::chrono::steady_clock::now();
+    if (left.count() > 0) return std::min(left, longest_wait);
+    send(reply.client, reply.bytes.data(), reply.bytes.size(), MSG_NOSIGNAL);
+  }
+  return longest_wait;
 }
 
 void Proxy::accept_one() {
@@ -113,6 +131,11 @@ bool Proxy::relay(int from, int to, bool is_reply) {
   if (is_reply && mode_ == Mode::lose_reply) {
     mode_ = Mode::relay;
     return false;
+  }
+  if (is_reply && size > 0 && delay_.count() > 0) {
+    late_replies_.push_back({std::chrono::steady_clock::now() + delay_, to,
+                             std::string{buffer.data(), static_cast<std::size_t>(size)}});
+    return true;
   }
   return size > 0 && send(to, buffer.data(), static_cast<std::size_t>(size), MSG_NOSIGNAL) == size;
 }

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <deque>
 #include <mutex>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -32,6 +35,9 @@ class Proxy {
   /// Sends new connections to another server and keeps the open ones, as a host name that moves.
   void point_at(std::uint16_t server_port) noexcept { server_port_ = server_port; }
 
+  /// Each reply arrives this much later, as from a server that is far away.
+  void delay_replies(std::chrono::microseconds delay);
+
   /// Closes every open connection.
   void cut();
 
@@ -41,7 +47,15 @@ class Proxy {
     int server;
   };
 
+  struct LateReply {
+    std::chrono::steady_clock::time_point due;
+    int client;
+    std::string bytes;
+  };
+
   void run();
+  /// Returns how long until the next is due.
+  std::chrono::nanoseconds send_late_replies();
   void accept_one();
   bool relay(int from, int to, bool is_reply);
 
@@ -49,9 +63,11 @@ class Proxy {
   std::uint16_t port_ = 0;
   int listener_;
   std::atomic<bool> is_stopping_{false};
-  std::mutex mutex_;  // Guards `mode_` and `links_`.
+  std::mutex mutex_;  // Guards all below but the thread.
   Mode mode_ = Mode::relay;
   std::vector<Link> links_;
+  std::chrono::microseconds delay_{0};
+  std::deque<LateReply> late_replies_;
   std::thread thread_;
 };
 

@@ -238,7 +238,7 @@ class Backlog {
       std::uint64_t enough = needs_room ? line.end / 8 : line.end / 2;
       if (dead_bytes < enough && line.end >= (needs_room ? merged_at_ / 8 * 9 : merge_at_.load())) {
         note_merged(line.end);
-        dead_bytes += rewrite().savings(line);
+        dead_bytes += is_merging_worthwhile_ ? line.end : rewrite().savings(line);
         enough = std::min(enough, line.end / 4);
       }
       if (dead_bytes >= enough) shorten(line.front == line.end);
@@ -247,6 +247,7 @@ class Backlog {
 
   void shorten(bool is_line_empty) {
     if (!is_line_empty && precise_now() < failed_until_) return;
+    const std::uint64_t before = live_bytes();
     note_merged(storage.line().end);
     try {
       storage.rewrite(rewrite());
@@ -257,6 +258,7 @@ class Backlog {
       storage.rewrite(rewrite());
     }
     note_merged(storage.line().end);
+    is_merging_worthwhile_ = merged_at_ < before / 4 * 3;
     const std::lock_guard lock{room_mutex_};
     needs_room_ = false;
     rewritten_.notify_all();
@@ -269,9 +271,10 @@ class Backlog {
 
   const std::uint64_t batch_bytes_;
   const std::uint64_t opened_end_ = storage.line().end;
-  WriteRules rules_{WriteRules::Merging::none};  // Guarded by `upkeep`, as are the next three.
+  WriteRules rules_{WriteRules::Merging::none};  // Guarded by `upkeep`, as are the next four.
   std::int64_t handed_out_ = 0;
   std::uint64_t merged_at_ = 0;  // The file's end when merging was last tried.
+  bool is_merging_worthwhile_ = false;  // It was the last time, which spares a trial.
   Instant failed_until_ = 0;
   std::atomic<std::uint64_t> merge_at_{small_file};
   std::atomic<bool> is_tidy_due_{false};

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <span>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "cachewright/codec/stable_hash.hpp"
@@ -28,18 +28,20 @@ class RowIndex {
   /// Offsets must rise.
   void add(std::uint64_t hash, std::uint64_t offset) {
     if (recent_.size() == segment_size) close_segment();
-    recent_.push_back({hash, offset});
-    newest_[hash] = offset;
+    std::uint16_t& slot = slots_[slot_of(hash)];
+    if (slot > gone_) {
+      recent_[slot - 1U].is_newest = false;
+    } else {
+      ++rows_;
+    }
+    recent_.push_back({hash, offset, slot, true});
+    slot = static_cast<std::uint16_t>(recent_.size());
   }
 
   /// The row's last change before the offset `before`; now and then another row's.
   [[nodiscard]] std::optional<std::uint64_t> find(std::uint64_t hash, std::uint64_t before) const {
-    if (const auto found = newest_.find(hash); found != newest_.end()) {
-      if (found->second < before) return found->second;
-      const auto later = std::ranges::lower_bound(recent_, before, {}, &Recent::offset);
-      for (auto each = std::make_reverse_iterator(later); each != recent_.rend(); ++each) {
-        if (each->hash == hash) return each->offset;
-      }
+    for (std::size_t place = slots_[slot_of(hash)]; place > gone_; place = recent_[place - 1].earlier) {
+      if (recent_[place - 1].offset < before) return recent_[place - 1].offset;
     }
     for (auto segment = segments_.rbegin(); segment != segments_.rend(); ++segment) {
       const auto later = std::ranges::lower_bound(segment->entries, entry(hash, before, false));
@@ -52,26 +54,26 @@ class RowIndex {
   void forget_before(std::uint64_t offset) {
     for (; !segments_.empty(); segments_.pop_front()) {
       Segment& oldest = segments_.front();
-      rows_in_segments_ -= oldest.rows;
+      rows_ -= oldest.rows;
       if (oldest.last_offset < offset) continue;
       std::erase_if(oldest.entries, [&](std::uint64_t each) { return offset_of(each) < offset; });
       oldest.rows = static_cast<std::size_t>(std::ranges::count_if(oldest.entries, is_newest));
-      rows_in_segments_ += oldest.rows;
+      rows_ += oldest.rows;
       return;
     }
-    for (; !recent_.empty() && recent_.front().offset < offset; recent_.pop_front()) {
-      const auto found = newest_.find(recent_.front().hash);
-      if (found->second == recent_.front().offset) newest_.erase(found);
-    }
+    for (; gone_ < recent_.size() && recent_[gone_].offset < offset; ++gone_)
+      rows_ -= recent_[gone_].is_newest ? 1U : 0U;
   }
 
   /// A row counts once in each segment that it is in.
-  [[nodiscard]] std::size_t rows() const noexcept { return rows_in_segments_ + newest_.size(); }
+  [[nodiscard]] std::size_t rows() const noexcept { return rows_; }
 
  private:
   struct Recent {
     std::uint64_t hash;
     std::uint64_t offset;
+    std::uint16_t earlier;  // The place of the row's change before this one.
+    bool is_newest;
   };
 
   struct Segment {
@@ -90,21 +92,33 @@ class RowIndex {
   static std::uint64_t offset_of(std::uint64_t entry) noexcept { return entry >> 1 & most_offset; }
   static bool is_newest(std::uint64_t entry) noexcept { return (entry & 1) != 0; }
 
+  /// The one that the row has, or else a free one.
+  [[nodiscard]] std::uint16_t slot_of(std::uint64_t hash) const noexcept {
+    auto at = static_cast<std::uint16_t>(hash);
+    while (slots_[at] != 0 && recent_[slots_[at] - 1U].hash != hash) ++at;
+    return at;
+  }
+
   void close_segment() {
-    Segment segment{{}, recent_.back().offset, newest_.size()};
-    segment.entries.reserve(recent_.size());
-    for (const auto [hash, offset] : recent_)
-      segment.entries.push_back(entry(hash, offset, newest_[hash] == offset));
+    Segment segment{{}, recent_.back().offset, 0};
+    segment.entries.reserve(recent_.size() - gone_);
+    for (const Recent& each : std::span{recent_}.subspan(gone_)) {
+      segment.entries.push_back(entry(each.hash, each.offset, each.is_newest));
+      segment.rows += each.is_newest ? 1U : 0U;
+    }
     std::ranges::sort(segment.entries);
-    rows_in_segments_ += segments_.emplace_back(std::move(segment)).rows;
+    if (!segment.entries.empty()) segments_.push_back(std::move(segment));
     recent_.clear();
-    newest_.clear();
+    gone_ = 0;
+    std::ranges::fill(slots_, 0);
   }
 
   std::deque<Segment> segments_;
-  std::size_t rows_in_segments_ = 0;
-  std::deque<Recent> recent_;
-  std::unordered_map<std::uint64_t, std::uint64_t> newest_;  // Offsets in `recent_`, by hash.
+  std::vector<Recent> recent_;  // A place in it counts from 1.
+  std::size_t gone_ = 0;        // The places up to this one are forgotten.
+  /// The place of each row's newest change, by linear probing.
+  std::vector<std::uint16_t> slots_ = std::vector<std::uint16_t>(2 * segment_size);
+  std::size_t rows_ = 0;
 };
 
 }  // namespace cachewright::detail::journal

@@ -109,7 +109,7 @@ class Storage {
     catch_up();
     draft.sync();
     catch_up();
-    Contents old;  // Freed after the locks are.
+    std::optional<Contents> old;  // Freed after the locks are.
     std::unique_lock lock{append_mutex_};
     catch_up();
     Contents next = draft.install(syncs());

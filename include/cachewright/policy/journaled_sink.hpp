@@ -64,8 +64,8 @@ class JournaledSink : public Sink<Key, Value> {
   void after_write(UnitOfWork& unit, const std::vector<Key>& keys) final {
     if (log->dead() == 0) return;
     HeldTurns<std::string>::in(unit, turns)
-        .unless_undone.emplace_back([log = log, rows = row_names(keys)] {
-          for (const std::string& row : rows) log->supersede(row);
+        .unless_undone.emplace_back([kept = log, rows = row_names(keys)] {
+          for (const std::string& row : rows) kept->supersede(row);
         });
   }
 
@@ -147,9 +147,9 @@ class JournaledSink : public Sink<Key, Value> {
 template <class Key, class Value, class Store>
 class JournaledStore final : public StoreSink<Key, Value, Store, JournaledSink<Key, Value>> {
  public:
-  JournaledStore(Store store, const std::shared_ptr<ChangeLog>& log)
+  JournaledStore(Store store, const std::shared_ptr<ChangeLog>& its_log)
       : StoreSink<Key, Value, Store, JournaledSink<Key, Value>>{std::move(store)} {
-    this->attach(log, destination_.is_table);
+    this->attach(its_log, destination_.is_table);
   }
 
   Destination& destination() noexcept override { return destination_; }
