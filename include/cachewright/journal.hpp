@@ -141,6 +141,10 @@ class Journal final : public detail::ChangeLog {
     return storage().read([&](const Contents& contents) { return contents.aside.has(hash, fate); });
   }
 
+  void stop_upkeep_at(detail::Deadline deadline) noexcept override {
+    state_->backlog.stop_at = deadline;
+  }
+
   [[nodiscard]] std::int64_t mark() const noexcept override { return storage().mark; }
   [[nodiscard]] std::int64_t settled() const noexcept override { return storage().settled; }
 

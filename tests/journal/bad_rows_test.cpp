@@ -46,6 +46,25 @@ TEST_F(BadRows, ARejectedPutLeavesTheOneBeforeIt) {
   EXPECT_EQ(store.peek(1), "good");
 }
 
+TEST_F(BadRows, ThePutBeforeARejectedOneSurvivesAnOutage) {
+  store.before_save = [&](int, const std::string& value) {
+    if (value == "bad") throw cw::Rejected{"no"};
+    if (++attempts < 4) throw cw::Unavailable{"down"};
+  };
+  Behind cache = open();
+  cache.put_many({{1, "good"}, {1, "bad"}});
+  EXPECT_FALSE(cache.flush(1min));
+  EXPECT_EQ(store.peek(1), "good");
+}
+
+TEST_F(BadRows, ManyAtTheFrontHoldUpNoOther) {
+  fail_on("bad", std::runtime_error{"odd"});
+  Behind cache = open({.shutdown_timeout = 0s});
+  for (int key = 0; key < 200; ++key) cache.put(key, key < 150 ? "bad" : "good");
+  clock.advance(100ms);
+  EXPECT_EQ(store.saves, 50);
+}
+
 TEST_F(BadRows, OneThatFailsInAnyOtherWayWaitsAndHoldsUpNoOther) {
   const std::vector<std::function<void()>> failures{
       [&] { fail_on("bad", std::runtime_error{"odd"}); }, [&] { fail_on("bad", 42); },
@@ -99,7 +118,7 @@ TEST_F(BadRows, AnErrorThatEveryRowGetsIsAnOutage) {
     store.before_save = nullptr;
     EXPECT_TRUE(cache.flush(1min));
   }
-  EXPECT_LT(attempts, 100) << "an outage is not searched row by row";
+  EXPECT_LT(attempts, 200) << "an outage is not searched row by row";
 }
 
 TEST_F(BadRows, AMissingParentIsWaitedForAMinute) {

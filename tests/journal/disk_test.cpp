@@ -216,6 +216,20 @@ TEST_F(OnDisk, AJournalOpensOnAFullDiskAndKeepsItsDeadLetters) {
   EXPECT_GT(store.saves, 900);
 }
 
+TEST_F(OnDisk, DeadLettersCanBeDroppedOnAFullDisk) {
+  {
+    store.before_save = [](int key, const std::string&) {
+      throw cw::Rejected{std::to_string(key)};
+    };
+    Behind cache = open_idle({cw::Durability::process_crash});
+    for (int key = 0; key < 2000; ++key) cache.put(key, "value");
+    EXPECT_FALSE(cache.flush(1min));
+  }
+  disk.fill(path.parent_path());
+  EXPECT_EQ(cw::Journal{path}.drop_dead(), 2000U);
+  EXPECT_EQ(cw::Journal{path}.dead(), 0U);
+}
+
 TEST_F(OnDisk, ADiskThatTakesNoWriteAtAllStillLetsTheBacklogDrain) {
   Behind cache = open_idle({}, 20ms);
   cache.put(1, "kept");

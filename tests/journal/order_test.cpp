@@ -51,6 +51,54 @@ TEST_F(Order, RowsMayPassAUniqueValueOnOrSwapIt) {
   EXPECT_EQ(unique.rows, (std::map<int, std::string>{{1, "x"}, {2, "a"}, {3, "d"}, {4, "c"}}));
 }
 
+TEST_F(Order, WhatARefusalHeldBackStillComesBeforeTheNextErase) {
+  UniqueStore unique{{{1, "a"}, {2, "b"}}, {}};
+  Behind cache{std::ref(unique), cw::Journal{path}, {}, idle};
+  cache.put_many({{2, "b"}, {1, "x"}, {2, "a"}});
+  cache.erase(9);
+  EXPECT_TRUE(cache.flush(1min));
+  EXPECT_THAT(unique.calls, testing::EndsWith("2a 9- "));
+}
+
+TEST_F(Order, AnOlderPutNeverLandsOnANewerOne) {
+  for (int failures = 1; failures < 16; ++failures) {
+    store.before_save = [left = failures](int, const std::string&) mutable {
+      if (left-- > 0) throw cw::Rejected{"read only"};
+    };
+    store.set(1, std::nullopt);
+    Behind cache = open_idle();
+    cache.put_many({{1, "1"}, {1, "2"}, {4, "3"}});
+    cache.erase(9);
+    cache.put_many({{1, "5"}, {1, "6"}});
+    if (!cache.flush(1min)) continue;
+    EXPECT_EQ(store.peek(1), "6") << failures;
+  }
+}
+
+TEST_F(Order, NoOutageReordersAStoreWithTransactions) {
+  struct Store : UniqueStore {
+    void transaction(const std::function<void()>& work) {
+      if (failures-- > 0) throw std::runtime_error{"down"};
+      const UniqueStore before = *this;
+      try {
+        work();
+      } catch (...) {
+        static_cast<UniqueStore&>(*this) = before;
+        throw;
+      }
+    }
+    int failures = 0;
+  };
+  for (int failures = 1; failures < 30; ++failures) {
+    Store flaky{{}, failures};
+    Behind cache{std::ref(flaky), cw::Journal{path}, {.clock = &clock}};
+    cache.put(1, "a");
+    cache.erase(2);
+    for (int step = 0; step < 30; ++step) clock.advance(5s);
+    EXPECT_EQ(flaky.calls, "1a 2- ") << failures;
+  }
+}
+
 TEST_F(Order, AShortOutageReordersNothing) {
   for (int failures = 1; failures <= 5; ++failures) {
     store.set(2, "old");
@@ -99,6 +147,13 @@ TEST_F(Turns, AWriteTakesOneInWriteBehind) {
 TEST_F(Turns, AWriteTakesOneInWriteThroughOverAStoreWithoutUpdate) {
   Through cache{std::ref(store), {.timeout = 50ms}};
   expect_write_to_wait_for_update(cache);
+}
+
+TEST_F(Turns, AnEditCannotWriteItsOwnKey) {
+  Through cache{std::ref(store)};
+  store.set(1, "old");
+  EXPECT_THAT([&] { cache.update(1, [&](std::string&) { cache.put(1, "overwritten"); }); },
+              fails_with<cw::InvalidArgument>("own key"));
 }
 
 TEST_F(Turns, OneThatIsTakenInATransactionLastsToItsEnd) {

@@ -245,6 +245,23 @@ TEST_F(BehindTables, ABatchThatWasCommittedBeforeAKillIsNotRepeated) {
   EXPECT_EQ(count("log"), 1);
 }
 
+TEST_F(BehindTables, ABatchThatFollowedAnOutageIsNotRepeatedEither) {
+  db.execute("CREATE TABLE log (id INT)");
+  db.execute("CREATE TRIGGER t AFTER UPDATE ON users FOR EACH ROW INSERT log VALUES (NEW.id)");
+  users.save(42, ada);
+  {
+    auto cache = behind(users);
+    db.execute("RENAME TABLE log TO away");
+    cache.put(42, ada);
+    EXPECT_FALSE(cache.flush(300ms));
+    std::filesystem::copy(directory / "a", directory / "killed");
+    db.execute("RENAME TABLE away TO log");
+    EXPECT_TRUE(cache.flush(20s));
+  }
+  EXPECT_TRUE(behind(users, "killed").flush(20s));
+  EXPECT_EQ(count("log"), 1);
+}
+
 TEST_F(BehindTables, AUserWhoMayNotKeepReceiptsStillFlushes) {
   db.execute("ALTER TABLE users ADD UNIQUE (name)");
   auto cache = behind(Users{limited(), "users"});

@@ -121,6 +121,11 @@ bool read_into(WireReader& in, T& target, int depth) {
   if constexpr (HasFields<T> && !HasCodec<T>) {
     return depth < max_nesting && read_fields(in, target, depth);
   } else {
+    if constexpr (is_a<T, std::optional> && !HasCodec<T>) {
+      if constexpr (HasFields<typename T::value_type>) {
+        if (target && !in.next_is(Kind::null)) return read_into(in, *target, depth);
+      }
+    }
     std::optional<T> item = read_item<T>(in, depth);
     if (item) target = std::move(*item);
     return item.has_value();

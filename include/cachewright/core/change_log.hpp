@@ -38,12 +38,15 @@ struct Refusal {
   std::int64_t number;
   Fate fate;
   std::string reason;
+  /// The row's changes from this number on, which the refused one had replaced, are to wait.
+  std::int64_t replaced_from = number;
 };
 
-/// The store has every pending change with a number from `first` to `last`, but for the refusals.
+/// The store has every change in line with a number from `first` to `last`, but for the refusals.
 struct Progress {
   std::int64_t first = 0;
   std::int64_t last = 0;
+  bool is_of_retry = false;  // It is about the waiting changes instead.
   std::vector<Refusal> refusals{};
 };
 
@@ -93,6 +96,9 @@ class ChangeLog {
 
   /// Whether the row has a change with this fate that no later one has superseded.
   [[nodiscard]] virtual bool has_set_aside(const std::string& row, Fate fate) = 0;
+
+  /// Gives up the log's own upkeep at that time, so that it holds up no shutdown.
+  virtual void stop_upkeep_at(Deadline deadline) noexcept = 0;
 
   /// The number of the newest change.
   [[nodiscard]] virtual std::int64_t mark() const noexcept = 0;

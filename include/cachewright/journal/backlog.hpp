@@ -25,9 +25,9 @@ class Backlog {
 
   /// Leaves no more than is pending or dead, if that is quick.
   ~Backlog() {
-    is_closing_ = true;
+    stop_at = Deadline{};
     tidier_.cancel();
-    is_closing_ = false;
+    stop_at = Deadline::max();
     if (storage.line().end != opened_end_ && live_bytes() <= most_batch_bytes)
       storage.attempt("cannot be shortened", [&] { storage.rewrite(rewrite()); });
   }
@@ -122,7 +122,8 @@ class Backlog {
     if (!fits(progress)) return keys;
     const Line line = storage.line();
     FrameReader reader = line.reader(FrameReader::for_one);
-    for (const std::int64_t number : storage.aside().waiting_between(progress.first, progress.last))
+    const std::int64_t last_waiting = progress.is_of_retry ? progress.last : 0;
+    for (const std::int64_t number : storage.aside().waiting_between(progress.first, last_waiting))
       keys.emplace_back(reader.at(storage.aside().all().at(number).offset).change().key);
     line.reader(FrameReader::for_many).for_each_change(line.front, [&](const Frame& frame) {
       if (frame.head.number <= progress.last) keys.emplace_back(frame.change().key);
@@ -135,8 +136,9 @@ class Backlog {
     const std::lock_guard lock{storage.upkeep};
     if (!fits(progress)) return;
     Refusals refusals;
-    for (const Refusal& refusal : progress.refusals) refusals.emplace(refusal.number, &refusal);
-    settle_waiting(progress, refusals);
+    for (const Refusal& refusal : progress.refusals)
+      refusals.emplace(refusal.replaced_from, &refusal);
+    if (progress.is_of_retry) settle_waiting(progress, refusals);
     if (progress.last > front_number()) settle_line(progress.last, refusals);
     save();
     tidy();
@@ -150,12 +152,14 @@ class Backlog {
   }
 
   /// With `upkeep`.
-  [[nodiscard]] Rewrite rewrite() const { return {rules_, handed_out_, is_closing_}; }
+  [[nodiscard]] Rewrite rewrite() const { return {rules_, handed_out_, stop_at}; }
 
   Storage storage;
+  /// A rewrite is given up at this time.
+  std::atomic<Deadline> stop_at{Deadline::max()};
 
  private:
-  using Refusals = std::map<std::int64_t, const Refusal*>;
+  using Refusals = std::map<std::int64_t, const Refusal*>;  // By the first change of each.
 
   static constexpr std::uint64_t most_batch_bytes = std::uint64_t{8} << 20;
   /// A smaller file is not worth rewriting, unless it is full.
@@ -167,7 +171,13 @@ class Backlog {
 
   /// A receipt may be from another copy of this journal.
   [[nodiscard]] bool fits(const Progress& progress) const {
-    return progress.first <= front_number() + 1 && progress.last <= storage.mark;
+    const Line line = storage.line();
+    bool leaves_gap = false;
+    line.reader(FrameReader::for_one).for_each_change(line.front, [&](const Frame& first) {
+      leaves_gap = first.head.number < progress.first;
+      return false;
+    });
+    return !leaves_gap && progress.last <= line.last_number;
   }
 
   [[nodiscard]] std::uint64_t live_bytes() const {
@@ -199,25 +209,32 @@ class Backlog {
   void settle_line(std::int64_t last, const Refusals& refusals) {
     const Line line = storage.line();
     const bool is_plain = refusals.empty() && storage.aside().all().empty();
+    std::map<std::uint64_t, const Refusal*> by_row;
+    const auto leave = [&](const Frame& frame) {
+      const std::uint64_t row = row_hash(frame.change().row);
+      if (const auto first = refusals.find(frame.head.number); first != refusals.end())
+        by_row[row] = first->second;
+      const auto refused = by_row.find(row);
+      const bool is_refused =
+          refused != by_row.end() && frame.head.number <= refused->second->number;
+      leave_line(frame, row, is_refused ? refused->second : nullptr);
+    };
     const std::uint64_t front =
         line.reader(FrameReader::for_many).for_each_change(line.front, [&](const Frame& frame) {
-          if (frame.head.number > last) return false;
-          const auto refusal = refusals.find(frame.head.number);
-          if (!is_plain) leave_line(frame, refusal != refusals.end() ? refusal->second : nullptr);
-          return true;
+          if (frame.head.number <= last && !is_plain) leave(frame);
+          return frame.head.number <= last;
         });
     storage.change([&](Contents& contents) { contents.move_front(last, front); });
     if (last >= handed_out_) handed_out_ = 0;
   }
 
-  void leave_line(const Frame& frame, const Refusal* refusal) {
-    const ChangeView change = frame.change();
-    const std::uint64_t row = row_hash(change.row);
+  void leave_line(const Frame& frame, std::uint64_t row, const Refusal* refusal) {
+    const std::int64_t number = frame.head.number;
     storage.change([&](Contents& contents) {
-      if (refusal == nullptr) return contents.aside.supersede(row, change.number);
+      if (refusal == nullptr) return contents.aside.supersede(row, number);
+      const Fate fate = number == refusal->number ? refusal->fate : Fate::waiting;
       contents.aside.set(
-          change.number,
-          {{frame.offset, refusal->fate, false, refusal->reason}, row, frame.end() - frame.offset});
+          number, {{frame.offset, fate, false, refusal->reason}, row, frame.end() - frame.offset});
     });
   }
 
@@ -233,7 +250,7 @@ class Backlog {
     storage.attempt("cannot be shortened", [&] {
       const Line line = storage.line();
       const bool needs_room = needs_room_;
-      if (line.end < small_file && !needs_room) return;
+      if ((line.end < small_file && !needs_room) || has_passed(stop_at)) return;
       std::uint64_t dead_bytes = line.end - std::min(line.end, live_bytes());
       std::uint64_t enough = needs_room ? line.end / 8 : line.end / 2;
       if (dead_bytes < enough && line.end >= (needs_room ? merged_at_ / 8 * 9 : merge_at_.load())) {
@@ -273,13 +290,12 @@ class Backlog {
   const std::uint64_t opened_end_ = storage.line().end;
   WriteRules rules_{WriteRules::Merging::none};  // Guarded by `upkeep`, as are the next four.
   std::int64_t handed_out_ = 0;
-  std::uint64_t merged_at_ = 0;  // The file's end when merging was last tried.
+  std::uint64_t merged_at_ = 0;         // The file's end when merging was last tried.
   bool is_merging_worthwhile_ = false;  // It was the last time, which spares a trial.
   Instant failed_until_ = 0;
   std::atomic<std::uint64_t> merge_at_{small_file};
   std::atomic<bool> is_tidy_due_{false};
   std::atomic<bool> needs_room_{false};
-  std::atomic<bool> is_closing_{false};
   std::mutex room_mutex_;
   std::condition_variable rewritten_;
   Job tidier_{Clock{nullptr}, [this] { return tidy_in_background(); }};

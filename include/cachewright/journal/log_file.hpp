@@ -59,6 +59,8 @@ class LogFile {
     append_notes(nothing);
   }
 
+  void take_reserve() { allocate(with_reserve(end_)); }
+
   void give_up_reserve() {
     size_ = end_ + sizeof(FrameHead);
     file_->cut(size_);

@@ -102,7 +102,13 @@ class Repairs {
     storage_.change([&](Contents& contents) {
       for (const std::int64_t number : numbers) contents.aside.release(number);
     });
-    storage_.save();
+    try {
+      storage_.save();
+    } catch (const DiskFailure& failure) {
+      if (!failure.is_full) throw;
+      storage_.give_up_reserve();
+      storage_.rewrite(backlog_.rewrite());
+    }
     return numbers.size();
   }
 

@@ -41,7 +41,7 @@ struct Rewrite {
     FrameReader reader = line.reader(FrameReader::for_many);
     bool is_handed_out = true;
     for (std::uint64_t offset = line.front; offset < line.end;) {
-      if (is_closing) throw Error{"the journal is being closed"};
+      if (has_passed(stop_at)) throw Error{"the journal is being closed"};
       Merger merger{is_handed_out ? keep_all : rules};
       offset = reader.for_each_change(offset, [&](const Frame& frame) {
         if (is_handed_out ? frame.head.number > handed_out : merger.count() == window) return false;
@@ -56,7 +56,7 @@ struct Rewrite {
   const WriteRules& rules;
   /// Changes up to this number stay as they are, since the flusher knows them by their numbers.
   std::int64_t handed_out;
-  const std::atomic<bool>& is_closing;
+  const std::atomic<Deadline>& stop_at;
   std::optional<std::string> dropped_key{};
 };
 

@@ -41,6 +41,7 @@ class Storage {
       write_notes();
       sync_all();
       opening_.mark_as_closed();
+      log_.take_reserve();  // The disk may be full by the next start.
     });
   }
 

@@ -95,7 +95,7 @@ class WriteBehind : public ReadThrough<Key, Value, Eviction> {
     }
     if (!current) return {};
     Value value = *current;
-    edit(value);
+    detail::HeldTurns<std::string>::edit(writer->sink.turns, row, [&] { edit(value); });
     writer->set_value(draft, 0, value);
     leave_to_store(draft.changes.front().value.value(), *current, rules->self_set_fields);
     return writer->record_put(draft, std::move(value));

@@ -20,15 +20,14 @@ class SinkWithTurns : public Sink<Key, Value> {
   /// Without `alone`, the turn may overlap others that are not.
   void take_turn(UnitOfWork& unit, const std::vector<Key>& keys, bool alone, Duration timeout) {
     if (!this->can_update())
-      HeldTurns<Key>::in(unit, turns_).take(keys, alone, deadline_in(timeout));
+      HeldTurns<Key>::in(unit, turns).take(keys, alone, deadline_in(timeout));
   }
 
   void before_write(UnitOfWork& unit, const std::vector<Key>& keys, Duration timeout) final {
     take_turn(unit, keys, true, timeout);
   }
 
- private:
-  const std::shared_ptr<KeyTurns<Key>> turns_ = std::make_shared<KeyTurns<Key>>();
+  const std::shared_ptr<KeyTurns<Key>> turns = std::make_shared<KeyTurns<Key>>();
 };
 
 template <class Key, class Value, class Store>
@@ -91,8 +90,10 @@ class WriteThrough : public ReadThrough<Key, Value, Eviction> {
             !(this->engine()->remote || (unit != nullptr && unit->is_transaction)),
         "over a shared tier or in a transaction, update needs a store with an atomic update");
     return change({key}, true, [&](Writing& write, Sink& store) {
-      return write.offer(key, store.update(key, [&](Value& value) { edit(value); }),
-                         unit == nullptr);
+      const auto guarded_edit = [&](Value& value) {
+        detail::HeldTurns<Key>::edit(store.turns, key, [&] { edit(value); });
+      };
+      return write.offer(key, store.update(key, guarded_edit), unit == nullptr);
     });
   }
 

@@ -36,23 +36,21 @@ namespace cachewright::detail {
 /// unknown ways, merging has changed their order, so the refused ones get further turns.
 class SecondChances {
  public:
-  SecondChances(Delivery& delivery, ChangeLog& log) noexcept : delivery_{delivery}, log_{log} {}
+  SecondChances(Delivery& delivery, ChangeLog& log, WriteRules::Merging merging) noexcept
+      : delivery_{delivery}, log_{log}, merging_{merging} {}
 
-  void give(WriteRules::Merging merging) {
-    std::vector<Item>& items = delivery_.items();
-    const auto is_merged = [](const Item& item) { return item.change.place < item.change.number; };
-    if (std::ranges::none_of(items, is_merged)) return;
-    std::unordered_set<std::string_view> stored_later;
-    for (auto item = items.rbegin(); item != items.rend(); ++item) {
-      if (!item->refusal) stored_later.insert(item->change.row);
-      if (item->refusal && !stored_later.contains(item->change.row))
-        refused_.push_front({&*item, item->change.number});
-    }
+  /// To the changes that have been refused since the last call.
+  void give() {
+    if (!has_merged_) return;
+    find_refused();
     for (int round = 0; round < most_rounds && !delivery_.is_stopped(); ++round) {
       const std::size_t stored = delivery_.stored;
       const bool has_earlier = try_earlier_puts();
-      if (merging == WriteRules::Merging::between_erases) try_again();
+      if (merging_ == WriteRules::Merging::between_erases) try_again();
       if (!has_earlier && delivery_.stored == stored) break;
+    }
+    for (const Refused& refused : refused_) {
+      if (!delivery_.is_stopped()) refused.item->replaced_from = refused.oldest_failed;
     }
   }
 
@@ -61,10 +59,32 @@ class SecondChances {
 
   struct Refused {
     Item* item;
-    std::int64_t tried;  // The oldest of its puts that has been tried; zero once one is stored.
+    /// The oldest of its puts that has been tried; zero once one is stored.
+    std::int64_t tried = item->change.number;
+    /// The oldest that has failed, and not for good.
+    std::int64_t oldest_failed = item->change.number;
   };
 
   static constexpr int most_rounds = 8;
+
+  /// Only a row's last change gets another chance, or an older one could land on a newer.
+  void find_refused() {
+    refused_.clear();
+    std::vector<Item>& items = delivery_.items();
+    const auto first = items.begin() + seen_;
+    const auto undone = std::find_if_not(first, items.end(), std::mem_fn(&Item::is_done));
+    seen_ = undone - items.begin();
+    if (std::none_of(first, undone, [](const Item& item) { return item.refusal.has_value(); }))
+      return;
+    std::unordered_set<std::string_view> later_rows;
+    for (const Item& witness : std::span{undone, items.end()}) {
+      if (witness.is_done) later_rows.insert(witness.change.row);
+    }
+    for (auto item = std::make_reverse_iterator(undone); item.base() != first; ++item) {
+      if (later_rows.insert(item->change.row).second && item->refusal)
+        refused_.push_front({&*item});
+    }
+  }
 
   /// Returns whether there were any.
   bool try_earlier_puts() {
@@ -85,7 +105,9 @@ class SecondChances {
     }
     delivery_.deliver_again(line);
     for (std::size_t at = 0; at < line.size(); ++at) {
-      if (!line[at]->refusal) owners[at]->tried = 0;
+      const std::optional<WriteFailure>& refusal = line[at]->refusal;
+      if (!refusal) owners[at]->tried = 0;
+      if (refusal && !refusal->is_final()) owners[at]->oldest_failed = line[at]->change.number;
     }
     return !line.empty();
   }
@@ -108,6 +130,10 @@ class SecondChances {
 
   Delivery& delivery_;
   ChangeLog& log_;
+  const WriteRules::Merging merging_;
+  const bool has_merged_ = std::ranges::any_of(
+      delivery_.items(), [](const Item& item) { return item.change.place < item.change.number; });
+  std::ptrdiff_t seen_ = 0;  // So many of the batch's changes have had their chances.
   std::deque<Refused> refused_;
 };
 

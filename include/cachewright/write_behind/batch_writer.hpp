@@ -61,17 +61,18 @@ class BatchWriter {
   /// Throws in an outage. Calls `retry` first if the batch has a row with a waiting change.
   Result write_next(const std::function<void()>& retry) {
     // With small batches, a bad row could fill one and find no witness.
-    const std::size_t count = std::max<std::size_t>(batch_size(), outages_ > 0 ? 1024 : 0);
+    const std::size_t count = std::max<std::size_t>(batch_size(), outages_ > 3 ? 1024 : 0);
     Batch batch = log_.next(count);
     if (batch.changes.empty()) return Result::drained;
     if (batch.meets_waiting) retry();
+    if (parts_.clock.exact_now() < paused_until) return Result::drained;
     const bool is_full = batch.is_full;
     siblings_.look();
     Delivery delivery{parts_.destination, std::move(batch), plan(false)};
     ++outages_;
     run(delivery, [&] {
-      delivery.deliver(in_order(delivery.items(), rules_.merging));
-      SecondChances{delivery, log_}.give(rules_.merging);
+      SecondChances chances{delivery, log_, rules_.merging};
+      delivery.deliver(in_order(delivery.items(), rules_.merging), [&] { chances.give(); });
       // A full batch of them is set aside in the end, since good rows may follow.
       if (!delivery.is_stopped() && verdicts_.is_outage(delivery) && !(is_full && outages_ > 5))
         fail_all(delivery);
@@ -108,13 +109,10 @@ class BatchWriter {
       return !is_retry && failure.kind == WriteFailure::Kind::foreign_key &&
              siblings_.should_hold();
     };
-    return {batch_size(),
-            rules_.needs_receipt ? std::optional{journal_} : std::nullopt,
-            outages_,
-            is_retry,
-            is_retry || had_refusals_,
-            parts_.should_stop,
-            should_hold};
+    return {batch_size(),       rules_.needs_receipt ? std::optional{journal_} : std::nullopt,
+            outages_,           follows_unknown_,
+            is_retry,           is_retry || had_refusals_,
+            parts_.should_stop, should_hold};
   }
 
   [[noreturn]] static void fail_all(Delivery& delivery) {
@@ -147,6 +145,7 @@ class BatchWriter {
     } catch (...) {
       outage = std::current_exception();
     }
+    follows_unknown_ = delivery.may_land_later;
     if (delivery.may_land_later) {
       paused_until = after(parts_.clock.exact_now(), intent_duration);
       if (UnitOfWork* unit = UnitOfWork::current()) unit->may_land_later = true;
@@ -158,14 +157,15 @@ class BatchWriter {
   Progress judged(Delivery& delivery, bool is_whole,
                   std::vector<std::pair<DeadLetter, Fate>>& news) {
     Progress progress = delivery.progress();
-    const bool is_retry = progress.last <= log_.settled();
+    const bool is_retry = progress.is_of_retry;
     is_whole = is_whole && (is_retry || !delivery.is_stopped());
     std::int64_t first_waiting = log_.first_waiting().value_or(progress.last);
     auto refusal = progress.refusals.begin();
     for (const Delivery::Item& item : delivery.items()) {
-      if (!item.refusal || item.change.number > progress.last) continue;
       const std::int64_t number = item.change.number;
-      if (is_whole) {
+      if (!item.refusal || refusal == progress.refusals.end() || refusal->number != number)
+        continue;
+      if (is_whole && number <= progress.last) {
         refusal->fate = verdicts_.fate_of(number, *item.refusal, first_waiting < number,
                                           parts_.clock.exact_now());
       }
@@ -212,6 +212,7 @@ class BatchWriter {
   SiblingWait siblings_{log_, parts_.hurry};
   bool is_in_doubt_ = true;  // The store may have more of the last batch than the log knows.
   bool had_refusals_ = false;
+  bool follows_unknown_ = false;
   unsigned outages_ = 0;
   std::int64_t next_retry_ = 0;
 };

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "cachewright/core/random.hpp"
+#include "cachewright/core/scoped.hpp"
 #include "cachewright/write_behind/failure.hpp"
 #include "cachewright/write_behind/receipt.hpp"
 
@@ -26,6 +27,8 @@ class Delivery {
     std::optional<std::string> journal;
     /// How many attempts in a row have ended in an outage.
     unsigned outages;
+    /// The last of those had an unknown outcome, so each change gets a call of its own.
+    bool follows_unknown;
     /// The changes have all failed before, so one that fails again needs no witness.
     bool is_retry;
     /// The last batch had refusals, so this one begins with a store's way of finding them.
@@ -40,6 +43,8 @@ class Delivery {
     std::string fields{};  // See `Destination::inspect`.
     bool is_done = false;
     std::optional<WriteFailure> refusal{};
+    /// If it is refused: the oldest of those that it replaced which may yet be stored.
+    std::int64_t replaced_from = change.place;
   };
 
   Delivery(Destination& destination, Batch batch, Plan plan)
@@ -60,18 +65,24 @@ class Delivery {
     return item;
   }
 
-  /// Tries those that are not done, until it is to stop. Throws in an outage.
-  void deliver(std::span<Item* const> line) {
-    std::size_t most = plan_.outages >= 2 && !can_.writes_each ? 1 : plan_.batch_size;
+  /// Tries those that are not done, until it is to stop. Throws in an outage. Where there have been
+  /// refusals, it calls `make_up` before the next erase, and at the end.
+  void deliver(std::span<Item* const> line, const std::function<void()>& make_up = [] {}) {
+    const std::size_t limit = plan_.follows_unknown && !can_.writes_each ? 1 : plan_.batch_size;
+    std::size_t most = limit;
+    std::size_t made_up = failures_;
     std::optional<Failed> ahead;  // One change that failed, and whose turn has not come yet.
     while (!line.empty() && !is_stopped()) {
       if (line.front()->is_done) {
         line = line.subspan(1);
+      } else if (made_up < failures_ && !line.front()->change.value) {
+        make_up();
+        made_up = failures_;
       } else if (ahead && ahead->first == line.front()) {
         judge(line, std::move(ahead->failure));
         ahead.reset();
-      } else if (std::optional<Failed> failed = attempt(front_of(line, most)); !failed) {
-        most = std::min(2 * most, plan_.batch_size);
+      } else if (auto failed = attempt(front_of(line, most, made_up < failures_)); !failed) {
+        most = std::min(2 * most, limit);
       } else if (failed->failure.kind == WriteFailure::Kind::unknown) {
         return judge_unknown(line, *failed);
       } else if (!turns_to_each(failed->failure)) {
@@ -79,22 +90,24 @@ class Delivery {
         if (failed->count == 1) ahead = std::move(failed);
       }
     }
+    make_up();
   }
 
   /// The same for changes that are not in the batch, and that need no witness.
   void deliver_again(std::span<Item* const> line) {
-    needs_witness_ = false;
+    const Scoped trusting{needs_witness_, false};
     deliver(line);
   }
 
   /// Up to the first change that is not done. Each refusal is still `waiting`.
   [[nodiscard]] Progress progress() const {
-    Progress progress{first_, last_};
+    Progress progress{first_, last_, plan_.is_retry};
     const auto undone = std::ranges::find(items_, false, &Item::is_done);
     if (undone != items_.end()) progress.last = undone->change.place - 1;
     for (const Item& item : items_) {
-      if (item.refusal && item.change.number <= progress.last)
-        progress.refusals.push_back({item.change.number, Fate::waiting, item.refusal->reason});
+      if (!item.refusal || item.replaced_from > progress.last) continue;
+      progress.refusals.push_back(
+          {item.change.number, Fate::waiting, item.refusal->reason, item.replaced_from});
     }
     return progress;
   }
@@ -128,10 +141,12 @@ class Delivery {
     item.refusal = std::move(failure);
   }
 
-  static std::vector<Item*> front_of(Items line, std::size_t most) {
+  static std::vector<Item*> front_of(Items line, std::size_t most, bool stops_at_erase) {
     std::vector<Item*> part;
     for (std::size_t at = 0; at < line.size() && part.size() < most; ++at) {
-      if (!line[at]->is_done) part.push_back(line[at]);
+      if (line[at]->is_done) continue;
+      if (stops_at_erase && !line[at]->change.value) break;
+      part.push_back(line[at]);
     }
     return part;
   }
@@ -154,7 +169,7 @@ class Delivery {
   /// Each such failure is followed by a pause, so a row that causes them takes several to find.
   void judge_unknown(Items line, Failed& failed) {
     const bool is_alone = failed.count == 1 && failed.first == line.front();
-    if (can_.writes_each || !is_alone || (needs_witness_ && plan_.outages < 2))
+    if (can_.writes_each || !is_alone || (needs_witness_ && !plan_.follows_unknown))
       std::rethrow_exception(failed.failure.error);
     judge(line, std::move(failed.failure));
   }
@@ -176,28 +191,40 @@ class Delivery {
     refuse(item, std::move(failure));
   }
 
-  /// Each attempt looks further ahead, in case the next changes are bad too.
+  /// Tries the next change, the last, and then any, since bad ones may come together.
   bool has_witness(Items line) {
     const bool may_reorder = plan_.outages >= outages_before_reordering && stored == 0;
-    std::vector<Item*> candidates;
-    for (std::size_t at = 0; at < line.size() && (may_reorder || candidates.size() < 32); ++at) {
-      if (line[at]->is_done) continue;
-      if (!line[at]->change.value && !may_reorder) break;
-      if (at > 0) candidates.push_back(line[at]);
+    const std::vector<Item*> ahead = front_of(line, line.size(), !may_reorder);
+    if (ahead.size() < 2 || (may_reorder && !destination_.can_load(ahead.back()->change)))
+      return false;
+    const std::size_t tries = std::min<std::size_t>(stored > 0 ? 16 : 2, ahead.size() - 1);
+    for (std::size_t tried = 0; tried < tries && !plan_.should_stop(); ++tried) {
+      const bool is_random = tried + (plan_.outages > 0 ? 1 : 0) > 1;
+      const std::size_t at = is_random    ? 1 + random_word() % (ahead.size() - 1)
+                             : tried == 0 ? 1
+                                          : ahead.size() - 1;
+      const auto is_of_row = [&](const Item* each) {
+        return each->change.row == ahead[at]->change.row;
+      };
+      if (*std::ranges::find_if(ahead, is_of_row) != ahead[at]) continue;
+      if (may_reorder && can_.has_transactions ? would_take(*ahead[at]) : !attempt({&ahead[at], 1}))
+        return true;
     }
-    const auto is_first_of_its_row = [&](Item* candidate) {
-      return *std::ranges::find_if(line, [&](const Item* each) {
-        return !each->is_done && each->change.row == candidate->change.row;
-      }) == candidate;
-    };
-    const std::size_t skipped = may_reorder ? random_word() >> 32 : plan_.outages;
-    std::size_t tries = stored > 0 ? 8 : 1;
-    for (std::size_t step = 0; step < candidates.size() && tries > 0; ++step) {
-      if (plan_.should_stop()) break;
-      Item* const witness = candidates[(skipped + step) % candidates.size()];
-      if (!is_first_of_its_row(witness)) continue;
-      if (!attempt({&witness, 1})) return true;
-      --tries;
+    return false;
+  }
+
+  /// Writes the change and rolls it back.
+  bool would_take(const Item& item) {
+    struct Taken : std::exception {};
+    try {
+      destination_.transaction([&] {
+        const Change* const change = &item.change;
+        destination_.write({&change, 1});
+        throw Taken{};
+      });
+    } catch (const Taken&) {
+      return true;
+    } catch (...) {  // NOLINT(bugprone-empty-catch): it is tried again in its turn.
     }
     return false;
   }

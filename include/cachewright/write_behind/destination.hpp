@@ -48,6 +48,9 @@ class Destination {
   /// `Undecodable`.
   [[nodiscard]] virtual std::string inspect(const Change& change) = 0;
 
+  /// Whether the store answers a read of the change's key.
+  [[nodiscard]] virtual bool can_load(const Change& change) noexcept = 0;
+
   virtual void transaction(const std::function<void()>& work) = 0;
 
   /// With one call of the store, or two for a put that lacks fields.

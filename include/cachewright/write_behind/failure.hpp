@@ -43,6 +43,11 @@ struct WriteFailure {
     return kind != Kind::other && kind != Kind::unknown;
   }
 
+  /// Whether the same write would always fail so.
+  [[nodiscard]] bool is_final() const noexcept {
+    return kind == Kind::rejected || kind == Kind::duplicate || kind == Kind::misfit;
+  }
+
   std::exception_ptr error;
   Kind kind = Kind::other;
   std::string reason;

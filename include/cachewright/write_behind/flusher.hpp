@@ -34,6 +34,7 @@ class Flusher {
 
   ~Flusher() {
     stop_at_ = deadline_in(options_.shutdown_timeout);
+    log_.stop_upkeep_at(stop_at_);
     attempt([&] { parts_.requests.await_all(options_.shutdown_timeout); });
     stop_at_ = Deadline{};
     serving_.reset();

@@ -69,6 +69,13 @@ class StoreDestination final : public Destination {
     return names;
   }
 
+  bool can_load(const Change& change) noexcept override try {
+    static_cast<void>(store_.load(key_of(change)));
+    return true;
+  } catch (...) {
+    return false;
+  }
+
   void transaction(const std::function<void()>& work) override {
     if constexpr (has_transactions) {
       require_finished<decltype(store_.transaction(work))>();
