@@ -132,6 +132,19 @@ TEST_F(BadRows, AMissingParentIsWaitedForAMinute) {
   EXPECT_EQ(cache.backlog().dead_letters, 1U);
 }
 
+TEST_F(BadRows, AMissingParentIsWaitedForWhileAnotherCacheIsBehind) {
+  fail_on("orphan", cw::Rejected{"no parent", 1452, "23000"});
+  Behind children = open({.shutdown_timeout = 0s});
+  children.put(1, "orphan");
+  pass(1s);
+  cw::testing::MemoryStore<int, std::string> down;
+  down.faults.set_down(true);
+  Behind parents{std::ref(down), cw::Journal{directory / "parents"}, {.clock = &clock}, idle};
+  parents.put(1, "parent");
+  pass(5min);
+  EXPECT_EQ(children.backlog().dead_letters, 0U);
+}
+
 TEST_F(BadRows, ATenthOfThemCostsFewCallsInTransactions) {
   struct Store : MemoryStore {
     void transaction(const std::function<void()>& work) {

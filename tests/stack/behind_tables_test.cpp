@@ -96,6 +96,51 @@ TEST_F(BehindTables, RowsSwapAUniqueValue) {
   EXPECT_EQ(users.load(1), (User{1, "b", 0}));
 }
 
+TEST_F(BehindTables, ABuildThatLacksAUniqueFieldKeepsItsChangesInOrder) {
+  db.execute("ALTER TABLE users ADD plan VARCHAR(9) UNIQUE");
+  const cw::MySqlTable<&Subscriber::id> table{db, "users"};
+  table.save_many({{1, {1, "", 0, "a"}}, {2, {2, "", 0, "b"}}});
+  behind(table).put_many({{2, {2, "", 1, "b"}}, {1, {1, "", 0, "c"}}, {2, {2, "", 0, "a"}}});
+  behind(users).put(3, {3, "", 0});
+  EXPECT_TRUE(behind(table).flush(2s));
+  EXPECT_EQ(table.load(2).value().plan, "a");
+}
+
+TEST_F(BehindTables, TheErasesOfAParentTableKeepTheirOrder) {
+  create_below("orders", "users");
+  db.execute("ALTER TABLE orders ADD other BIGINT UNSIGNED");
+  db.execute("ALTER TABLE orders ADD FOREIGN KEY (other) REFERENCES users (id)");
+  for (const std::uint64_t id : {1U, 2U, 3U}) users.save(id, {id, "", 0});
+  db.execute("INSERT INTO orders VALUES (1, 3, 1), (2, 1, 2)");
+  auto cache = behind(users);
+  cache.put(1, {1, "", 0});
+  cache.erase(3);
+  cache.erase(1);
+  cache.put(1, {1, "", 0});
+  EXPECT_TRUE(cache.flush(20s));
+  EXPECT_EQ(count("orders"), 0);
+}
+
+TEST_F(BehindTables, AnUpdateSeesWhatTheServerComputes) {
+  db.execute("ALTER TABLE users DROP name, ADD name VARCHAR(20) AS (CONCAT(balance))");
+  auto cache = behind(Users{db, "users"});
+  cache.put(42, ada);
+  cache.update(42, [](User& user) { EXPECT_EQ(user.name, "100"); });
+}
+
+TEST_F(BehindTables, ALockedRowHoldsUpNoOther) {
+  users.save(42, ada);
+  auto cache = behind(Users{cw::MySql{mysql().url(), {.timeout = 2s}}, "users"});
+  cw::detail::mysql::Connection holder{cw::detail::mysql::database_of(db).address(), 20s};
+  holder.command("BEGIN");
+  holder.command("UPDATE users SET balance = 1 WHERE id = 42");
+  cache.put_many({{42, ada}, {1, {1, "", 0}}});
+  EXPECT_TRUE(eventually([&] { return !cache.flush(1ms) && count("users") == 2; }, 15s));
+  holder.command("COMMIT");
+  EXPECT_TRUE(cache.flush(20s));
+  EXPECT_EQ(users.load(42), ada);
+}
+
 TEST_F(BehindTables, AHotKeyIsWrittenOnceUnlessATriggerCouldTell) {
   db.execute("ALTER TABLE users ADD UNIQUE (name)");
   create_below("orders", "users");
@@ -161,7 +206,8 @@ TEST_F(BehindTables, AnUpdateNeverPutsATimestampBack) {
 }
 
 TEST_F(BehindTables, ARowThatATriggerRefusesInAnyWayHoldsUpNoOther) {
-  for (const char* signal : {"'45000'", "'70100'", "'50000' SET MYSQL_ERRNO = 30001"}) {
+  for (const char* signal : {"'45000'", "'70100'", "'50000' SET MYSQL_ERRNO = 30001",
+                             "'45000' SET MYSQL_ERRNO = 1213"}) {
     db.execute("DELETE FROM users");
     db.execute(std::string{"CREATE TRIGGER picky BEFORE INSERT ON users FOR EACH ROW"
                            " IF NEW.id = 3 THEN SIGNAL SQLSTATE "} +
@@ -187,6 +233,7 @@ TEST_F(BehindTables, ATableThatNeedsMendingKillsNoRow) {
     db.execute("DELETE FROM users");
     db.execute(spoil);
     for (std::uint64_t id = 0; id < 9; ++id) cache.put(id, {id, "", 0});
+    cache.erase(99);
     EXPECT_FALSE(cache.flush(300ms));
     db.execute(mend);
     EXPECT_TRUE(cache.flush(20s)) << spoil;

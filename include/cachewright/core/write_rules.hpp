@@ -13,13 +13,13 @@ struct WriteRules {
   enum class Merging : std::uint8_t {
     free,            // No row affects another. A row's last erase and last put are enough.
     between_erases,  // Nothing is known. No put passes an erase.
-    same_links,      // The same, and a put replaces only one with the same `linked_fields`.
+    same_links,      // The same, and a put replaces only one that differs in `free_fields` alone.
     none,
   };
 
   Merging merging = Merging::between_erases;
-  /// The fields that constraints compare with other rows.
-  std::vector<std::string> linked_fields{};
+  /// The fields that no constraint compares with other rows. Of another build's, nothing is known.
+  std::vector<std::string> free_fields{};
   /// The fields that the store sets by itself, unless a write does.
   std::vector<std::string> self_set_fields{};
   /// Whether to repeat a batch could change the result.

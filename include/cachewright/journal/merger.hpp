@@ -22,7 +22,7 @@ class Merger {
     if (rules_.merging == Merging::none) return keep(frame);
     Row& row = rows_[std::string{change.row}];
     if (std::exchange(last_row_, &row) != &row) streak_start_ = change.number;
-    if (change.value) return add_put(frame, row, signature_of(*change.value));
+    if (change.value) return add_put(frame, row, signature_of(change.key, *change.value));
     add_erase(frame, row);
   }
 
@@ -84,11 +84,13 @@ class Merger {
   }
 
   /// A put from a build with other fields leaves other columns as they are, so it replaces none.
-  [[nodiscard]] std::uint64_t signature_of(std::string_view value) const {
-    std::uint64_t signature = 0;
+  /// Nor does one with another spelling of the key, since the first is the one that is inserted.
+  [[nodiscard]] std::uint64_t signature_of(std::string_view key, std::string_view value) const {
+    const std::vector<std::string>& free = rules_.free_fields;
+    std::uint64_t signature = row_hash(key);
     for_each_stored_field(value, [&](std::string_view name, std::string_view bytes) {
       signature = mix(signature + row_hash(name));
-      if (std::ranges::find(rules_.linked_fields, name) != rules_.linked_fields.end())
+      if (rules_.merging == Merging::same_links && std::ranges::find(free, name) == free.end())
         signature = mix(signature + row_hash(bytes));
     });
     return signature;

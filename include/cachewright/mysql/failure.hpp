@@ -41,13 +41,13 @@ struct Failure : Error {
     const auto is_in = [&](const auto& codes) {
       return std::ranges::find(codes, code) != codes.end();
     };
+    if (state.starts_with("45")) return Kind::bad_row;         // A trigger's own, with any number.
     if (code == 2059 || code == 2061) return Kind::bad_setup;  // The authentication plugin.
     if (code == 1290 || code == 1792 || code == 1836) return Kind::read_only;
     if ((code >= 2000 && code < 3000) || is_in(lost)) return Kind::lost;
     if (is_in(busy)) return Kind::busy;
     const std::string_view group = state.substr(0, 2);
-    if (is_in(bad_row) || group == "21" || group == "22" || group == "23" || group == "45")
-      return Kind::bad_row;
+    if (is_in(bad_row) || group == "21" || group == "22" || group == "23") return Kind::bad_row;
     if (group == "42" || group == "28" || group == "3D") return Kind::bad_setup;
     return Kind::busy;
   }
@@ -59,7 +59,8 @@ struct Failure : Error {
   /// Whether what failed so has been undone, and is likely to succeed if it is run again: it met a
   /// demoted server, a deadlock, or a row that is newer than its snapshot.
   [[nodiscard]] bool is_passing() const noexcept {
-    return kind == Kind::read_only || number() == 1213 || number() == 1020;
+    return kind == Kind::read_only ||
+           (kind == Kind::busy && (number() == 1213 || number() == 1020));
   }
 
   [[noreturn]] void throw_for_read() const {

@@ -51,6 +51,8 @@ class Pipeline {
  private:
   /// Their answers must fit in the socket's buffers, or both sides would wait.
   static constexpr std::size_t most_unanswered = 512;
+  /// Each takes seconds.
+  static constexpr int most_lock_timeouts = 2;
   static constexpr std::size_t large = std::size_t{64} << 10;
 
   void receive(std::size_t count) {
@@ -64,7 +66,8 @@ class Pipeline {
       step();
       errors_.emplace_back();
     } catch (const Failure& failure) {
-      if (failure.is_lost() || failure.is_passing() || failure.number() == lock_timeout) throw;
+      if (failure.is_lost() || failure.is_passing()) throw;
+      if (failure.number() == lock_timeout && ++lock_timeouts_ > most_lock_timeouts) throw;
       errors_.push_back(failure.as_write_error(false));
     }
   }
@@ -79,6 +82,7 @@ class Pipeline {
   Connection& connection_;
   const bool overlaps_;
   std::size_t unanswered_ = 0;
+  int lock_timeouts_ = 0;
   WriteErrors errors_;
 };
 

@@ -26,7 +26,7 @@ class TableBehind {
     table_->use([&](const MappedTable::Version& used) {
       table_->verify(used);
       if (used.description == described_ && coarse_now() < known_until_) return;
-      rules_ = rules_of(table_->database(), table_->mapping(), used.definition);
+      rules_ = rules_of(table_->database(), table_->mapping(), used);
       described_ = used.description;
       known_until_ = after(coarse_now(), Duration{1000});
     });

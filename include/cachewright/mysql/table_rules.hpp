@@ -38,32 +38,37 @@ struct OrderedLinks {
 
 /// What the table, as it is now, can tell about changes that are written behind.
 [[nodiscard]] inline WriteRules rules_of(Database& database, const Mapping& mapping,
-                                         const TableDefinition& table) {
+                                         const MappedTable::Version& version) {
   using Merging = WriteRules::Merging;
+  const TableDefinition& table = version.definition;
   OrderedLinks links{database, table};
   std::set<std::string>& linked = links.columns;
   linked.insert(table.unique_columns.begin(), table.unique_columns.end());
-  WriteRules rules{linked.empty() && !table.has_counter ? Merging::free : Merging::same_links};
+  const bool is_plain = linked.empty() && !table.has_counter && !links.is_parent;
+  WriteRules rules{is_plain ? Merging::free : Merging::same_links};
+  rules.puts_alter_rows = table.triggers_alter_rows;
   for (std::size_t field = 0; field < table.columns.size(); ++field) {
     const Column& column = table.columns[field];
     const std::string& name = mapping.fields[field].name;
-    if (linked.contains(lowercase(column.name))) rules.linked_fields.push_back(name);
+    if (!linked.contains(lowercase(column.name)) && !column.is_counter)
+      rules.free_fields.push_back(name);
+    rules.puts_alter_rows = rules.puts_alter_rows || column.is_generated;
     if (column.is_auto_updated) rules.self_set_fields.push_back(name);
   }
   // What an expression makes of the fields is unknown.
   const bool links_expression = std::ranges::any_of(linked, [&](const std::string& column) {
     return column.empty() || table.computed.contains(column);
   });
-  if (!table.triggers.empty() || !table.sees_triggers || table.version || links_expression)
+  const bool keeps_history =
+      table.version || version.description.find("WITH SYSTEM VERSIONING") != std::string::npos;
+  if (!table.triggers.empty() || !table.sees_triggers || keeps_history || links_expression)
     rules.merging = Merging::none;
   if (!table.sees_triggers) {
     database.warn_once("MySQL hides whether " + quoted_name(table.name) +
                        " has triggers, so every change to it is written. Grant TRIGGER on it");
   }
-  rules.puts_alter_rows = table.triggers_alter_rows;
   rules.erases_reach_rows = links.lead_back;
-  rules.needs_receipt =
-      (rules.merging != Merging::free || links.is_parent) && Receipts{database}.are_usable();
+  rules.needs_receipt = rules.merging != Merging::free && Receipts{database}.are_usable();
   return rules;
 }
 

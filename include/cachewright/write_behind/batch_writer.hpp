@@ -42,7 +42,7 @@ class BatchWriter {
     const FlushOptions& options;
     const EventHook& on_event;
     std::function<bool()> should_stop;
-    std::function<void()> hurry;
+    SiblingWait::Sibling as_sibling;
   };
 
   enum class Result : std::uint8_t { drained, has_more, is_held };
@@ -160,14 +160,17 @@ class BatchWriter {
     const bool is_retry = progress.is_of_retry;
     is_whole = is_whole && (is_retry || !delivery.is_stopped());
     std::int64_t first_waiting = log_.first_waiting().value_or(progress.last);
+    const bool has_lagging_sibling = siblings_.has_one_behind_by(Verdicts::patience / 2);
+    if (is_retry && delivery.stored > 0) verdicts_.on_stored();
     auto refusal = progress.refusals.begin();
     for (const Delivery::Item& item : delivery.items()) {
       const std::int64_t number = item.change.number;
       if (!item.refusal || refusal == progress.refusals.end() || refusal->number != number)
         continue;
       if (is_whole && number <= progress.last) {
-        refusal->fate = verdicts_.fate_of(number, *item.refusal, first_waiting < number,
-                                          parts_.clock.exact_now());
+        refusal->fate = verdicts_.fate_of(
+            number, *item.refusal,
+            {parts_.clock.exact_now(), first_waiting < number, has_lagging_sibling});
       }
       if (refusal->fate == Fate::waiting) first_waiting = std::min(first_waiting, number);
       if (refusal->fate != Fate::waiting || !is_retry)
@@ -209,7 +212,7 @@ class BatchWriter {
   const std::string journal_ = log_.claim().journal;
   WriteRules rules_;
   Verdicts verdicts_;
-  SiblingWait siblings_{log_, parts_.hurry};
+  SiblingWait siblings_{parts_.as_sibling};
   bool is_in_doubt_ = true;  // The store may have more of the last batch than the log knows.
   bool had_refusals_ = false;
   bool follows_unknown_ = false;

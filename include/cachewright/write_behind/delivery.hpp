@@ -155,7 +155,7 @@ class Delivery {
     if (!can_.writes_each || !(failure.is_refusal() || failure.is_of_store)) return false;
     if (!std::exchange(writes_each_, true)) return true;
     // That way a row's own error is returned, so one that is thrown is an outage.
-    if (!failure.is_refusal()) std::rethrow_exception(failure.error);
+    if (!failure.is_refusal() && !failure.is_of_lock) std::rethrow_exception(failure.error);
     return false;
   }
 

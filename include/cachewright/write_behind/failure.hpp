@@ -31,6 +31,7 @@ struct WriteFailure {
     } catch (const WriteError& found) {
       note(found, found.outcome() == Outcome::unknown ? Kind::unknown : Kind::other);
       is_of_store = true;
+      is_of_lock = found.number() == 1205;
     } catch (const std::exception& found) {
       note(found, Kind::other);
     } catch (...) {
@@ -52,6 +53,7 @@ struct WriteFailure {
   Kind kind = Kind::other;
   std::string reason;
   bool is_of_store = false;  // A `WriteError`, and not something that the user's code threw.
+  bool is_of_lock = false;   // Another transaction has a row, or the whole table.
 
  private:
   void note(const std::exception& found, Kind its_kind) {

@@ -132,11 +132,12 @@ class Flusher {
 
   void retry_waiting() {
     if (!log_.first_waiting()) retry_backoff_ = {};
+    const Instant start = now();
     while (log_.first_waiting() && writer_.retry_waiting() && !is_paused()) {
     }
-    // A change that pauses the line each time must leave it time to move.
-    retry_at_ =
-        after(now(), now() < writer_.paused_until ? Duration{60'000} : retry_backoff_.next());
+    // Changes that are slow to fail must leave the line time to move.
+    const Duration taken{std::max(now(), writer_.paused_until) - start};
+    retry_at_ = after(now(), std::max(retry_backoff_.next(), 5 * taken));
   }
 
   /// Returns whether a caller is waiting for more.
@@ -156,8 +157,14 @@ class Flusher {
   Backoff retry_backoff_;
   Instant retry_at_ = 0;
   Job job_{parts_.clock, [this] { return run(); }};
-  BatchWriter writer_{{log_, parts_.destination, parts_.cache, parts_.clock, options_,
-                       parts_.on_event, [this] { return should_stop(); }, [this] { run_soon(); }}};
+  BatchWriter writer_{{log_,
+                       parts_.destination,
+                       parts_.cache,
+                       parts_.clock,
+                       options_,
+                       parts_.on_event,
+                       [this] { return should_stop(); },
+                       {&log_, [this] { run_soon(); }, [this] { return age(); }}}};
   std::shared_ptr<void> serving_ = parts_.requests.flushers.add([this] { run_for_caller(); });
 };
 

@@ -13,9 +13,20 @@ namespace cachewright::detail {
 /// moment while the others flush what came before it.
 class SiblingWait {
  public:
-  /// `hurry` must make the flusher of `log` run soon.
-  SiblingWait(const ChangeLog& log, std::function<void()> hurry)
-      : log_{log}, membership_{all().add({&log, std::move(hurry)})} {}
+  struct Sibling {
+    const ChangeLog* log;
+    std::function<void()> hurry;    // Makes its flusher run soon.
+    std::function<Duration()> age;  // Of its oldest change.
+  };
+
+  explicit SiblingWait(Sibling self) : log_{*self.log}, membership_{all().add(std::move(self))} {}
+
+  /// Whether another cache's line is at least this old.
+  [[nodiscard]] bool has_one_behind_by(Duration age) const {
+    bool has_one = false;
+    for_each_busy([&](const Sibling& sibling) { has_one = has_one || sibling.age() >= age; });
+    return has_one;
+  }
 
   /// Before a batch is written: a parent that was put before it is either stored or seen here.
   void look() {
@@ -37,11 +48,6 @@ class SiblingWait {
   }
 
  private:
-  struct Sibling {
-    const ChangeLog* log;
-    std::function<void()> hurry;
-  };
-
   static constexpr Duration longest_wait{2000};
   /// After a wait in vain, so that rows whose parents never come cost little.
   static constexpr Duration rest{20'000};

@@ -16,37 +16,53 @@ class Verdicts {
   /// How long a change waits for another cache's row, or for a codec.
   static constexpr Duration patience{60'000};
 
-  /// Call it once for each batch from the line. Returns whether its refusals are an outage: the
-  /// store took nothing, and gave every row the same error.
+  /// Call it once for each whole batch from the line. Returns whether its refusals are an outage:
+  /// the store took nothing, and fails its rows alike.
   bool is_outage(Delivery& delivery) {
     const auto& items = delivery.items();
-    if (delivery.stored > 0 || items.empty() || !items.front().refusal) {
-      alike_ = 0;
-      return false;
+    // An erase proves little, since there may have been no such row.
+    const bool has_puts = std::ranges::any_of(items, is_put);
+    std::map<std::string_view, std::size_t> rejections;
+    for (const Delivery::Item& item : items) {
+      if (is_put(item) != has_puts) continue;
+      if (!item.refusal) {
+        on_stored();
+        return false;
+      }
+      if (item.refusal->kind == Kind::rejected || item.refusal->kind == Kind::duplicate)
+        ++rejections[item.refusal->reason];
     }
-    const WriteFailure& first = *items.front().refusal;
-    const bool are_alike = std::ranges::all_of(items, [&](const Delivery::Item& item) {
-      return item.refusal && item.refusal->reason == first.reason;
-    });
-    if (are_alike && (first.kind == Kind::other || first.kind == Kind::of_schema)) return true;
-    if (!are_alike || std::exchange(reason_, first.reason) != first.reason) alike_ = 0;
-    if (are_alike && first.kind == Kind::rejected) alike_ += items.size();
-    return is_in_doubt();
+    for (const auto& [reason, count] : rejections) {
+      if (reason != reason_ && count < alike_) continue;
+      alike_ = count + (std::exchange(reason_, reason) == reason ? alike_ : 0);
+    }
+    const auto needs_mending = [](const Delivery::Item& item) {
+      return item.refusal &&
+             (item.refusal->kind == Kind::other || item.refusal->kind == Kind::of_schema);
+    };
+    return delivery.stored == 0 && (is_in_doubt() || std::ranges::all_of(items, needs_mending));
   }
 
-  /// `follows_waiting` says whether an older change is waiting.
-  [[nodiscard]] Fate fate_of(std::int64_t number, const WriteFailure& failure, bool follows_waiting,
-                             Instant now) {
+  void on_stored() noexcept { alike_ = 0; }
+
+  struct Circumstances {
+    Instant now;
+    bool follows_waiting;      // An older change is waiting.
+    bool has_lagging_sibling;  // Another cache has yet to flush what may be its parent.
+  };
+
+  [[nodiscard]] Fate fate_of(std::int64_t number, const WriteFailure& failure,
+                             const Circumstances& circumstances) {
     const Kind kind = failure.kind;
+    const Instant now = circumstances.now;
     const bool may_pass = kind == Kind::foreign_key || kind == Kind::of_codec ||
-                          (kind == Kind::duplicate && follows_waiting);
+                          (kind == Kind::duplicate && circumstances.follows_waiting);
     if (may_pass && now < deadlines_.emplace(number, after(now, patience)).first->second)
       return Fate::waiting;
-    deadlines_.erase(number);
-    if (kind == Kind::misfit || kind == Kind::of_codec) return Fate::unreadable;
-    const bool is_final = kind == Kind::foreign_key || kind == Kind::duplicate ||
-                          (kind == Kind::rejected && !(is_in_doubt() && failure.reason == reason_));
-    return is_final ? Fate::rejected : Fate::waiting;
+    if (kind == Kind::foreign_key && circumstances.has_lagging_sibling) return Fate::waiting;
+    if (kind == Kind::misfit || kind == Kind::of_codec) return end(number, Fate::unreadable);
+    const bool is_final = kind == Kind::foreign_key || failure.is_final();
+    return is_final && !is_in_doubt() ? end(number, Fate::rejected) : Fate::waiting;
   }
 
   /// No change before this number is waiting any more.
@@ -55,6 +71,13 @@ class Verdicts {
   }
 
  private:
+  static bool is_put(const Delivery::Item& item) noexcept { return item.change.value.has_value(); }
+
+  Fate end(std::int64_t number, Fate fate) {
+    deadlines_.erase(number);
+    return fate;
+  }
+
   /// So many rows in a row, rejected alike, say more about the store than about the rows.
   [[nodiscard]] bool is_in_doubt() const noexcept { return alike_ >= 4; }
 
