@@ -100,7 +100,7 @@ TEST_F(Order, NoOutageReordersAStoreWithTransactions) {
 }
 
 TEST_F(Order, AShortOutageReordersNothing) {
-  for (int failures = 1; failures <= 5; ++failures) {
+  for (int failures = 1; failures <= 10; ++failures) {
     store.set(2, "old");
     store.before_save = [&, left = failures](int, const std::string&) mutable {
       EXPECT_EQ(store.peek(2), "old");

@@ -182,20 +182,36 @@ class Delivery {
       return;
     }
     if (!failure.is_refusal() && needs_witness_) {
+      // A store that fails now and then must not get an erase out of order.
+      const bool is_before_erase = std::ranges::any_of(
+          line, [](const Item* each) { return !each->is_done && !each->change.value; });
+      const int tries = is_before_erase && !failure.is_of_lock ? 5 : 1;
+      if (is_before_erase && may_reorder() && !keeps_failing(line, tries, failure)) return;
       if (!has_witness(line)) std::rethrow_exception(failure.error);
-      std::optional<Failed> again = attempt(line.first(1));
-      if (!again) return;
-      failure = std::move(again->failure);
+      if (!keeps_failing(line, tries, failure)) return;
     }
     ++failures_;
     refuse(item, std::move(failure));
   }
 
+  bool keeps_failing(Items line, int tries, WriteFailure& failure) {
+    for (; tries > 0 && !plan_.should_stop(); --tries) {
+      std::optional<Failed> failed = attempt(line.first(1));
+      if (!failed) return false;
+      failure = std::move(failed->failure);
+      if (failure.kind != WriteFailure::Kind::other) break;
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool may_reorder() const noexcept {
+    return plan_.outages >= outages_before_reordering && stored == 0;
+  }
+
   /// Tries the next change, the last, and then any, since bad ones may come together.
   bool has_witness(Items line) {
-    const bool may_reorder = plan_.outages >= outages_before_reordering && stored == 0;
-    const std::vector<Item*> ahead = front_of(line, line.size(), !may_reorder);
-    if (ahead.size() < 2 || (may_reorder && !destination_.can_load(ahead.back()->change)))
+    const std::vector<Item*> ahead = front_of(line, line.size(), !may_reorder());
+    if (ahead.size() < 2 || (may_reorder() && !destination_.can_load(ahead.back()->change)))
       return false;
     const std::size_t tries = std::min<std::size_t>(stored > 0 ? 16 : 2, ahead.size() - 1);
     for (std::size_t tried = 0; tried < tries && !plan_.should_stop(); ++tried) {
@@ -207,7 +223,8 @@ class Delivery {
         return each->change.row == ahead[at]->change.row;
       };
       if (*std::ranges::find_if(ahead, is_of_row) != ahead[at]) continue;
-      if (may_reorder && can_.has_transactions ? would_take(*ahead[at]) : !attempt({&ahead[at], 1}))
+      if (may_reorder() && can_.has_transactions ? would_take(*ahead[at])
+                                                 : !attempt({&ahead[at], 1}))
         return true;
     }
     return false;
