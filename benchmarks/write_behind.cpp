@@ -133,8 +133,8 @@ void compare_bad_rows() {
   support::Proxy far{server.port()};
   far.delay_replies(5ms);
   std::printf("\n| Round trip | 20,000 good rows | A tenth of them bad |\n|---|--:|--:|\n");
-  for (const auto& [name, url] : {std::pair{"loopback", server.url()},
-                                  std::pair{"5 ms more", server.url_at(far.port())}}) {
+  for (const auto& [name, url] :
+       {std::pair{"loopback", server.url()}, std::pair{"5 ms more", server.url_at(far.port())}}) {
     std::array<std::vector<double>, 2> rounds;
     for (int round = 0; round < 5; ++round) {
       rounds[0].push_back(seconds_to_flush(url, 20'000, 0));

@@ -91,7 +91,8 @@ void Proxy::run() {
         shutdown(end, SHUT_RDWR);  // A forked child may hold a copy.
         close(end);
       }
-      std::erase_if(late_replies_, [&](const LateReply& each) { return each.client == link.client; });
+      std::erase_if(late_replies_,
+                    [&](const LateReply& each) { return each.client == link.client; });
       links_.erase(links_.begin() + static_cast<std::ptrdiff_t>(at));
     }
     if (watched[0].revents != 0) accept_one();

@@ -40,7 +40,8 @@ class RowIndex {
 
   /// The row's last change before the offset `before`; now and then another row's.
   [[nodiscard]] std::optional<std::uint64_t> find(std::uint64_t hash, std::uint64_t before) const {
-    for (std::size_t place = slots_[slot_of(hash)]; place > gone_; place = recent_[place - 1].earlier) {
+    for (std::size_t place = slots_[slot_of(hash)]; place > gone_;
+         place = recent_[place - 1].earlier) {
       if (recent_[place - 1].offset < before) return recent_[place - 1].offset;
     }
     for (auto segment = segments_.rbegin(); segment != segments_.rend(); ++segment) {
