@@ -45,7 +45,7 @@ class WithJournal : public testing::Test {
   }
 
   template <class Failure = cw::Rejected>
-  void fail_on(const std::string& bad, Failure failure = cw::Rejected{"no\ngood"}) {
+  void fail_on(const std::string& bad, const Failure& failure = cw::Rejected{"no\ngood"}) {
     store.before_save = [bad, failure](int, const std::string& value) {
       if (value == bad) throw failure;
     };

@@ -79,11 +79,11 @@ TEST_F(Order, NoOutageReordersAStoreWithTransactions) {
   struct Store : UniqueStore {
     void transaction(const std::function<void()>& work) {
       if (failures-- > 0) throw std::runtime_error{"down"};
-      const UniqueStore before = *this;
+      const Store before = *this;
       try {
         work();
       } catch (...) {
-        static_cast<UniqueStore&>(*this) = before;
+        *this = before;
         throw;
       }
     }

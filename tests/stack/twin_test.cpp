@@ -182,6 +182,8 @@ std::string logged(const std::string& event, const std::string& row) {
 
 const std::string below_parent = "ALTER TABLE nodes ADD FOREIGN KEY (parent) REFERENCES nodes (id)";
 const std::string unique = "ALTER TABLE nodes ADD UNIQUE (email)";
+const std::string altering =
+    "CREATE TRIGGER altering BEFORE UPDATE ON nodes FOR EACH ROW SET NEW.n = (NEW.n + OLD.n) % 100";
 
 INSTANTIATE_TEST_SUITE_P(
     , Twin,
@@ -191,9 +193,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Schema{"SetNull", {below_parent + " ON DELETE SET NULL"}},
                     Schema{"Triggers",
                            {below_parent + " ON DELETE CASCADE", unique, logged("INSERT", "NEW"),
-                            logged("UPDATE", "NEW"), logged("DELETE", "OLD"),
-                            "CREATE TRIGGER capped BEFORE UPDATE ON nodes FOR EACH ROW"
-                            " SET NEW.n = (NEW.n + OLD.n) % 100"}}),
+                            logged("UPDATE", "NEW"), logged("DELETE", "OLD"), altering}}),
     [](const auto& each) { return each.param.name; });
 
 }  // namespace support::twin_test

@@ -275,7 +275,7 @@ struct Decoded {
 
 /// Fields that the bytes lack are those of `base`, or else have their defaults.
 template <Encodable T>
-[[nodiscard]] Decoded<T> decode_over(std::string_view bytes, std::optional<T> base = {}) {
+[[nodiscard]] Decoded<T> decode_over(std::string_view bytes, std::optional<T>&& base = {}) {
   WireReader in{bytes};
   try {
     if constexpr (HasFields<T> && !HasCodec<T>) {

@@ -44,9 +44,10 @@ class RowIndex {
          place = recent_[place - 1].earlier) {
       if (recent_[place - 1].offset < before) return recent_[place - 1].offset;
     }
-    for (auto segment = segments_.rbegin(); segment != segments_.rend(); ++segment) {
-      const auto later = std::ranges::lower_bound(segment->entries, entry(hash, before, false));
-      if (later == segment->entries.begin() || (later[-1] ^ hash) >> hash_shift != 0) continue;
+    for (std::size_t left = segments_.size(); left > 0; --left) {
+      const std::vector<std::uint64_t>& entries = segments_[left - 1].entries;
+      const auto later = std::ranges::lower_bound(entries, entry(hash, before, false));
+      if (later == entries.begin() || (later[-1] ^ hash) >> hash_shift != 0) continue;
       return offset_of(later[-1]);
     }
     return std::nullopt;

@@ -74,7 +74,8 @@ class BatchWriter {
       SecondChances chances{delivery, log_, rules_.merging};
       delivery.deliver(in_order(delivery.items(), rules_.merging), [&] { chances.give(); });
       // A full batch of them is set aside in the end, since good rows may follow.
-      if (!delivery.is_stopped() && verdicts_.is_outage(delivery) && !(is_full && outages_ > 5))
+      const bool may_block_others = is_full && outages_ > 5;
+      if (!delivery.is_stopped() && verdicts_.is_outage(delivery) && !may_block_others)
         fail_all(delivery);
     });
     outages_ = 0;
@@ -109,10 +110,14 @@ class BatchWriter {
       return !is_retry && failure.kind == WriteFailure::Kind::foreign_key &&
              siblings_.should_hold();
     };
-    return {batch_size(),       rules_.needs_receipt ? std::optional{journal_} : std::nullopt,
-            outages_,           follows_unknown_,
-            is_retry,           is_retry || had_refusals_,
-            parts_.should_stop, should_hold};
+    return {.batch_size = batch_size(),
+            .journal = rules_.needs_receipt ? std::optional{journal_} : std::nullopt,
+            .outages = outages_,
+            .follows_unknown = follows_unknown_,
+            .is_retry = is_retry,
+            .expects_refusals = is_retry || had_refusals_,
+            .should_stop = parts_.should_stop,
+            .should_hold = should_hold};
   }
 
   [[noreturn]] static void fail_all(Delivery& delivery) {

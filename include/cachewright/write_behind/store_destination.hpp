@@ -32,7 +32,7 @@ template <class Store>
 /// Throws `Undecodable`.
 template <class Value>
 [[nodiscard]] Decoded<Value> decode_change(const std::string& bytes,
-                                           std::optional<Value> base = {}) {
+                                           std::optional<Value>&& base = {}) {
   Decoded<Value> decoded = decode_over<Value>(bytes, std::move(base));
   if (!decoded.value) throw Undecodable{"value", decoded.has_codec_failed};
   return decoded;
