@@ -1,5 +1,5 @@
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  add_executable(fuzzer main.cpp)
+  add_executable(fuzzer EXCLUDE_FROM_ALL main.cpp)
   target_include_directories(fuzzer PRIVATE ..)
   target_compile_options(fuzzer PRIVATE -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer,address,undefined)

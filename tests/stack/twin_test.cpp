@@ -153,7 +153,7 @@ class Twin : public WithMySql, public testing::WithParamInterface<Schema> {
       if (steps > 0 && !cache.flush(20s)) return 1;
       return raise(SIGKILL);
     }};
-    ASSERT_NE(process.wait(), 1);
+    ASSERT_EQ(process.wait(), 128 + SIGKILL);
   }
 
   TempDir directory;
@@ -161,6 +161,7 @@ class Twin : public WithMySql, public testing::WithParamInterface<Schema> {
 };
 
 TEST_P(Twin, EndsEqualToTheOneThatWasWrittenThrough) {
+  if (cw::detail::thread_sanitizer) GTEST_SKIP() << "it starts no thread in a forked child";
   for (int round = 0; round < 4; ++round) {
     // A row keeps only the fields that the build which flushes it knows.
     run_build<Older>();
