@@ -183,15 +183,17 @@ TEST_F(MySqlClient, ATransactionThatLostADeadlockCommitsNothingMore) {
 }
 
 TEST_F(MySqlClient, ReadsFromAReplicaOnlyOnceItHasCaughtUp) {
-  MySqlServer replica{&mysql()};
-  const cw::MySql both{mysql().url(), {.replicas = {replica.url()}}};
+  const MySqlServer primary;  // The shared one's history would drop the replica's database.
+  MySqlServer replica{&primary};
+  primary.execute("CREATE TABLE users (id BIGINT UNSIGNED PRIMARY KEY, name TEXT, balance BIGINT)");
+  const cw::MySql both{primary.url(), {.replicas = {replica.url()}}};
   const auto answering_port = [&] { return both.query<int>("SELECT @@port").at(0); };
   const Users table{both, "users"};
-  ASSERT_TRUE(eventually([&] { return answering_port() == replica.port(); }, 120s));
+  ASSERT_TRUE(eventually([&] { return answering_port() == replica.port(); }));
   replica.execute("STOP REPLICA SQL_THREAD");
   table.save(42, ada);
   EXPECT_EQ(table.load(42), ada);
-  EXPECT_EQ(answering_port(), mysql().port());
+  EXPECT_EQ(answering_port(), primary.port());
   replica.execute("START REPLICA SQL_THREAD");
   ASSERT_TRUE(eventually([&] { return answering_port() == replica.port(); }));
   replica.kill();
