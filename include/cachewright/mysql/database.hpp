@@ -19,7 +19,7 @@ namespace cachewright::detail::mysql {
 class CACHEWRIGHT_PROCESS_WIDE Database {
  public:
   /// For a table's statement or transaction that meets passing failures.
-  static constexpr int most_attempts = 4;
+  static constexpr int most_attempts = 8;
 
   Database(const Address& address, const std::vector<std::string>& replicas,
            std::size_t connections, Duration timeout, const EventHook& on_event) try
@@ -239,12 +239,17 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
   }
 
   template <class Run>
-  Result read_on_primary(Run run) try {
+  Result read_on_primary(Run run) {
     Transaction* transaction = own_transaction();
-    return transaction != nullptr ? transaction->run(run) : server().read(run);
-  } catch (const Failure& failure) {
-    server().learn_from(failure);
-    failure.throw_for_read();
+    for (int attempts = transaction != nullptr ? 1 : most_attempts;;) {
+      try {
+        return transaction != nullptr ? transaction->run(run) : server().read(run);
+      } catch (const Failure& failure) {
+        server().learn_from(failure);
+        // A read that locks has changed nothing, so the server ends a deadlock at its cost.
+        if (--attempts == 0 || failure.number() != deadlock) failure.throw_for_read();
+      }
+    }
   }
 
   [[nodiscard]] Transaction* own_transaction() const noexcept {

@@ -10,6 +10,7 @@
 namespace cachewright::detail::mysql {
 
 inline constexpr unsigned duplicate_entry = 1062;
+inline constexpr unsigned deadlock = 1213;
 
 /// What the client library reported. Becomes one of the public errors once it is known whether the
 /// statement was a read or a write.
@@ -60,7 +61,7 @@ struct Failure : Error {
   /// demoted server, a deadlock, or a row that is newer than its snapshot.
   [[nodiscard]] bool is_passing() const noexcept {
     return kind == Kind::read_only ||
-           (kind == Kind::busy && (number() == 1213 || number() == 1020));
+           (kind == Kind::busy && (number() == deadlock || number() == 1020));
   }
 
   [[noreturn]] void throw_for_read() const {

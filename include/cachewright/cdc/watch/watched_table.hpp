@@ -61,9 +61,8 @@ class WatchedTable {
                                   first_rows(session, last_->partitions) != last_->first_rows;
       proof_ = is_reprepared || has_other_rows ? Proof::suspect : Proof::same;
     } catch (const WatchSession::Refusal& refusal) {
-      constexpr unsigned deadlock = 1213;
       constexpr unsigned newer_than_snapshot = 1412;
-      if (refusal.number() == deadlock) throw;  // It has ended the snapshot.
+      if (refusal.number() == mysql::deadlock) throw;  // It has ended the snapshot.
       const bool is_remade = refusal.number() == newer_than_snapshot || is_missing(refusal);
       proof_ = is_remade ? Proof::remade : Proof::none;
     }
