@@ -44,7 +44,8 @@ class Redis {
   /// For `Options::remote`. Caches with the same tier name share their entries.
   [[nodiscard]] std::shared_ptr<SharedTier> tier(const std::string& name) const {
     detail::require(!name.empty(), "a tier needs a name");
-    return std::make_shared<detail::redis::Tier>(client_, key_text(name));
+    return client_->tier(
+        name, [&] { return std::make_shared<detail::redis::Tier>(client_, key_text(name)); });
   }
 
  private:

@@ -122,6 +122,7 @@ TEST_F(Guards, ACacheCanBeDestroyedWhileARefreshReadsItAndASecondDeleteIsDue) {
                                                                   .clock = &clock});
   cache->invalidate(-1);
   static_cast<void>(cache->get(1));
+  clock.advance(40s);
   static_cast<void>(cache->get(1));
   Gate gate;
   store.after_load = [&, its = cache.get()](int key) {

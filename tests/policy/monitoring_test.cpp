@@ -7,7 +7,7 @@
 namespace support::monitoring_test {
 
 using cw::testing::Call;
-using Content = cw::Holding::Content;
+using Content = cw::TierStatus::Content;
 
 class Monitoring : public testing::Test {
  protected:

@@ -147,7 +147,7 @@ TEST_F(Cluster, ListensToANewPrimary) {
   ASSERT_TRUE(comes_to_hit(reader, 1));
   group().move_slot_of(entry(1), [] {}, &group().grow());
   ASSERT_TRUE(eventually([&] {
-    return reader.get(1) && reader.explain(1).remote->content == cw::Holding::Content::value;
+    return reader.get(1) && reader.explain(1).remote->content == cw::TierStatus::Content::value;
   }));
   ASSERT_TRUE(comes_to_hit(reader, 1));
   expect_write_to_be_seen();

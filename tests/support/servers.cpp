@@ -5,9 +5,9 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "cachewright/core/random.hpp"
 #include "cachewright/mysql/client.hpp"
 #include "cachewright/redis/connection.hpp"
+#include "cachewright/runtime/random.hpp"
 #include "cachewright/tls.hpp"
 
 namespace support {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cachewright/core/shared_tier.hpp"
+#include "cachewright/ports/shared_tier.hpp"
 
 namespace cachewright::detail::cdc {
 

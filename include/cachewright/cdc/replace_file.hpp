@@ -8,7 +8,7 @@
 #include <system_error>
 
 #include "cachewright/core/error.hpp"
-#include "cachewright/core/random.hpp"
+#include "cachewright/runtime/random.hpp"
 
 namespace cachewright::detail::cdc {
 

@@ -5,9 +5,9 @@
 #include <functional>
 #include <thread>
 
+#include "cachewright/cachewright.hpp"
 #include "cachewright/cdc/batch.hpp"
 #include "cachewright/cdc/rule.hpp"
-#include "cachewright/policy/read_through.hpp"
 
 namespace cachewright::detail::cdc {
 

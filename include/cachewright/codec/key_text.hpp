@@ -129,6 +129,10 @@ std::optional<T> take_key_parts(std::string_view& rest) {
   return '\0' + identity;
 }
 
+[[nodiscard]] inline bool is_spelling_tag(std::string_view tag) noexcept {
+  return tag.starts_with('\0');
+}
+
 inline void check_key_size(std::string_view text, const char* what) {
   if (text.size() > max_key_bytes) {
     throw InvalidArgument{std::string{what} + " takes " + std::to_string(text.size()) +

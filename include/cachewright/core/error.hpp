@@ -49,7 +49,7 @@ class Timeout : public Unavailable {
   using Unavailable::Unavailable;
 };
 
-/// The load limit turned the call away before it reached the store.
+/// The load limit, or the lack of a thread, turned the call away before it reached the store.
 class Overloaded : public Error {
  public:
   using Error::Error;
@@ -112,8 +112,12 @@ decltype(auto) before_writing(Step step) {
   }
 }
 
+[[noreturn, gnu::cold]] inline void refuse_argument(const char* complaint) {
+  throw InvalidArgument{complaint};
+}
+
 inline void require(bool holds, const char* complaint) {
-  if (!holds) throw InvalidArgument{complaint};
+  if (!holds) refuse_argument(complaint);
 }
 
 }  // namespace detail

@@ -36,15 +36,25 @@ inline void report(const EventHook& hook, const Event& event) noexcept {
   }
 }
 
-/// Reports the exception being handled.
-inline void report_current_error(const EventHook& hook) noexcept {
+/// Lives as long as `failure`.
+[[nodiscard, gnu::cold]] inline const char* message_of(const std::exception_ptr& failure) noexcept {
   try {
-    throw;
+    std::rethrow_exception(failure);
   } catch (const std::exception& error) {
-    report(hook, {Event::Kind::error, error.what(), std::current_exception()});
+    return error.what();
   } catch (...) {
-    report(hook, {Event::Kind::error, "an exception of unknown type", std::current_exception()});
+    return "an exception of unknown type";
   }
+}
+
+[[gnu::cold]] inline void report_error(const EventHook& hook,
+                                       const std::exception_ptr& failure) noexcept {
+  report(hook, {Event::Kind::error, message_of(failure), failure});
+}
+
+/// Reports the exception being handled.
+[[gnu::cold]] inline void report_current_error(const EventHook& hook) noexcept {
+  report_error(hook, std::current_exception());
 }
 
 }  // namespace detail

@@ -34,6 +34,22 @@ struct IsHashable {
   }();
 };
 
+template <class T>
+struct IsBuiltInKey {
+  static constexpr bool value = [] {
+    if constexpr (Composite<T>) {
+      return every_part<IsBuiltInKey, T>();
+    } else {
+      return std::is_integral_v<T> || std::is_enum_v<T> || std::same_as<T, std::string>;
+    }
+  }();
+};
+
+/// A key that the library hashes and compares by itself. Any other's hash and `==` may throw, and
+/// it may differ from itself, as NaN does.
+template <class T>
+concept BuiltInKey = IsBuiltInKey<T>::value;
+
 }  // namespace detail
 
 /// An integer, enum, `std::string`, tuple of keys, type with `CACHEWRIGHT_FIELDS`, or type with

@@ -5,6 +5,13 @@
 /// Marks state that must exist once in a process, however many shared libraries include it.
 #define CACHEWRIGHT_PROCESS_WIDE [[gnu::visibility("default")]]
 
+/// Marks the definitions in `.ipp` files, which `CACHEWRIGHT_COMPILED` moves to a library.
+#if defined(CACHEWRIGHT_COMPILED)
+#define CACHEWRIGHT_INLINE
+#else
+#define CACHEWRIGHT_INLINE inline
+#endif
+
 #if defined(__has_feature)
 #define CACHEWRIGHT_HAS_FEATURE(feature) __has_feature(feature)
 #else

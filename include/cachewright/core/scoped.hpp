@@ -21,6 +21,19 @@ class Scoped {
   T before_;
 };
 
+/// Runs a step when its scope ends. The step must not throw.
+template <class Step>
+class OnExit {
+ public:
+  explicit OnExit(Step step) noexcept : step_{std::move(step)} {}
+  OnExit(const OnExit&) = delete;
+  OnExit& operator=(const OnExit&) = delete;
+  ~OnExit() { step_(); }
+
+ private:
+  Step step_;
+};
+
 /// Runs a step when its scope ends, unless that is by an exception. The step may throw.
 template <class Step>
 class OnReturn {

@@ -29,13 +29,8 @@ inline constexpr Instant end_of_time = (Instant{1} << instant_bits) - 1;
   return span.count() >= end_of_time - start ? end_of_time : start + span.count();
 }
 
-[[nodiscard]] inline Instant precise_now() noexcept {
-  return std::chrono::duration_cast<Duration>(std::chrono::steady_clock::now().time_since_epoch())
-      .count();
-}
-
 #ifdef CLOCK_MONOTONIC_COARSE
-/// A seventh of the cost of `precise_now`, and behind it by up to `coarse_lag()`.
+/// A seventh of the cost of `std::chrono::steady_clock`, and behind it by up to `coarse_lag()`.
 [[nodiscard, gnu::always_inline]] inline Instant coarse_now() noexcept {
   timespec time;
   clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
@@ -49,7 +44,7 @@ inline constexpr Instant end_of_time = (Instant{1} << instant_bits) - 1;
 }
 #else
 [[nodiscard]] inline Instant coarse_now() noexcept {
-  return precise_now();
+  return std::chrono::floor<Duration>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
 [[nodiscard]] inline Duration coarse_lag() noexcept {
@@ -64,14 +59,6 @@ inline constexpr Instant end_of_time = (Instant{1} << instant_bits) - 1;
 
 /// The end of a wait. Always in real time, since a blocked thread cannot advance a manual clock.
 using Deadline = std::chrono::steady_clock::time_point;
-
-[[nodiscard]] inline Deadline deadline_in(Duration timeout) noexcept {
-  return std::chrono::steady_clock::now() + std::min(timeout, Duration{end_of_time});
-}
-
-[[nodiscard]] inline bool has_passed(Deadline deadline) noexcept {
-  return std::chrono::steady_clock::now() >= deadline;
-}
 
 }  // namespace detail
 }  // namespace cachewright

@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <span>
 
-#include "cachewright/core/hazard.hpp"
 #include "cachewright/core/time.hpp"
+#include "cachewright/runtime/hazard.hpp"
 
 namespace cachewright {
 

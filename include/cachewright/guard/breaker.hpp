@@ -3,8 +3,9 @@
 #include <atomic>
 #include <string>
 
-#include "cachewright/core/clock.hpp"
 #include "cachewright/core/error.hpp"
+#include "cachewright/core/function_ref.hpp"
+#include "cachewright/runtime/clock.hpp"
 
 namespace cachewright::detail {
 
@@ -16,11 +17,10 @@ class Breaker {
       : server_{server}, clock_{clock}, timeouts_to_open_{timeouts_to_open}, pause_{pause} {}
 
   /// Throws `Unavailable` without calling while the breaker is open.
-  template <class Call>
-  decltype(auto) run(Call&& call) {
+  void run(FunctionRef<void()> call) {
     Attempt attempt{*this};
     try {
-      return call();
+      call();
     } catch (const Timeout&) {
       attempt.timed_out = true;
       throw;
@@ -57,7 +57,7 @@ class Breaker {
     bool timed_out = false;
   };
 
-  void admit_probe() {
+  [[gnu::cold]] void admit_probe() {
     if (clock_.exact_now() < after(last_timeout_.load(), pause_) || probing_.exchange(true)) {
       throw Unavailable{std::string{server_} + " is not answering; its circuit breaker is open"};
     }

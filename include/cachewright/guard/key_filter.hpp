@@ -11,19 +11,11 @@
 
 #include "cachewright/core/error.hpp"
 #include "cachewright/core/key.hpp"
-#include "cachewright/core/shared_tier.hpp"
-#include "cachewright/core/spin_mutex.hpp"
+#include "cachewright/guard/filter_options.hpp"
+#include "cachewright/ports/tier_filter.hpp"
+#include "cachewright/runtime/spin_mutex.hpp"
 
-namespace cachewright {
-
-struct FilterOptions {
-  /// How many rows the table will have before the filter is next built.
-  std::size_t expected_keys = 1'000'000;
-  /// The share of missing keys that still reach the store, at `expected_keys`.
-  double false_positive_rate = 0.01;
-};
-
-namespace detail {
+namespace cachewright::detail {
 
 /// Throws `InvalidArgument` past 500 MB, which is about the most that a Redis string holds.
 [[nodiscard]] inline FilterShape shape_of(const FilterOptions& options) {
@@ -75,7 +67,7 @@ class KeyFilter {
   }
 
   /// Called before and after each write, so a scan that misses the row is made up for.
-  void add(std::uint64_t hash) {
+  void add(std::uint64_t hash) noexcept {
     if (!was_ever_used_.load()) return;
     const std::lock_guard lock{mutex_};
     if (serving_) serving_->add(hash);
@@ -100,7 +92,7 @@ class KeyFilter {
     return true;
   }
 
-  void drop() {
+  void drop() noexcept {
     std::shared_ptr<Bits> dropped;
     const std::lock_guard lock{mutex_};
     building_.reset();
@@ -114,5 +106,4 @@ class KeyFilter {
   std::weak_ptr<Bits> building_;
 };
 
-}  // namespace detail
-}  // namespace cachewright
+}  // namespace cachewright::detail

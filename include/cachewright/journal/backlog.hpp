@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
 #include <functional>
 #include <limits>
 #include <map>
 #include <optional>
 #include <vector>
 
-#include "cachewright/core/clock.hpp"
 #include "cachewright/journal/storage.hpp"
+#include "cachewright/runtime/clock.hpp"
 
 namespace cachewright::detail::journal {
 
@@ -297,8 +296,8 @@ class Backlog {
   std::atomic<bool> is_tidy_due_{false};
   std::atomic<bool> needs_room_{false};
   std::mutex room_mutex_;
-  std::condition_variable rewritten_;
-  Job tidier_{Clock{nullptr}, [this] { return tidy_in_background(); }};
+  ConditionVariable rewritten_;
+  Job tidier_{Clock{nullptr}, Work::user_code, [this] { return tidy_in_background(); }};
 };
 
 }  // namespace cachewright::detail::journal

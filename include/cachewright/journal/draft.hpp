@@ -24,9 +24,8 @@ class Draft {
   /// Keeps the `id`, `settled` and `unsynced_since` of `header`, and the permissions of `old`.
   Draft(const std::filesystem::path& path, const DiskFile& old, const Header& header)
       : path_{path},
-        contents_{
-            std::make_shared<const DiskFile>(beside(path, suffix), O_RDWR | O_CREAT | O_TRUNC),
-            header, first_frame, header.settled} {
+        contents_{std::make_shared<const DiskFile>(own_path_, O_RDWR | O_CREAT | O_TRUNC), header,
+                  first_frame, header.settled} {
     if (!contents_.file->try_lock()) throw DiskFailure{EBUSY};
     contents_.file->imitate(old);
     contents_.header.front = first_frame;
@@ -36,7 +35,7 @@ class Draft {
 
   ~Draft() {
     std::error_code ignored;
-    if (contents_.file) std::filesystem::remove(beside(path_, suffix), ignored);
+    if (contents_.file) std::filesystem::remove(own_path_, ignored);
   }
 
   void set_aside(const ChangeView& change, SetAsideNote note) {
@@ -76,7 +75,7 @@ class Draft {
     } else {
       write();
     }
-    std::filesystem::rename(beside(path_, suffix), path_);
+    std::filesystem::rename(own_path_, path_);
     contents_.aside.unsaved.clear();
     return std::move(contents_);
   }
@@ -95,6 +94,7 @@ class Draft {
   }
 
   const std::filesystem::path path_;
+  const std::filesystem::path own_path_ = beside(path_, suffix);
   Contents contents_;
   FrameWriter frames_;
 };

@@ -18,8 +18,8 @@
 
 #include "cachewright/codec/stable_hash.hpp"
 #include "cachewright/codec/wire.hpp"
-#include "cachewright/core/change_log.hpp"
-#include "cachewright/core/random.hpp"
+#include "cachewright/ports/change_log.hpp"
+#include "cachewright/runtime/random.hpp"
 
 namespace cachewright::detail::journal {
 

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <algorithm>
-#include <condition_variable>
 #include <exception>
 #include <mutex>
 #include <span>
 #include <vector>
 
-#include "cachewright/core/change_log.hpp"
 #include "cachewright/core/error.hpp"
+#include "cachewright/ports/change_log.hpp"
 
 namespace cachewright::detail::journal {
 
@@ -41,7 +40,7 @@ class GroupCommit {
     Changes changes;
     bool is_done = false;
     std::exception_ptr failure{};
-    std::condition_variable wake{};
+    ConditionVariable wake{};
   };
 
   template <class Commit>
@@ -49,12 +48,10 @@ class GroupCommit {
     is_committing_ = true;
     taken_.swap(queue_);
     lock.unlock();
-    groups_.clear();
-    for (const Request* request : taken_) groups_.push_back(request->changes);
-    if (const std::exception_ptr failure = attempt(commit, groups_)) {
+    if (const std::exception_ptr failure = attempt(commit, taken_)) {
       // One at a time, so that a request that does not fit fails alone.
-      for (Request* request : taken_) {
-        request->failure = taken_.size() == 1 ? failure : attempt(commit, {&request->changes, 1});
+      for (Request*& request : taken_) {
+        request->failure = taken_.size() == 1 ? failure : attempt(commit, {&request, 1});
       }
     }
     lock.lock();
@@ -68,9 +65,11 @@ class GroupCommit {
   }
 
   template <class Commit>
-  static std::exception_ptr attempt(Commit& commit, ChangeGroups groups) noexcept {
+  std::exception_ptr attempt(Commit& commit, std::span<Request*> requests) noexcept {
     try {
-      commit(groups);
+      groups_.clear();
+      for (const Request* request : requests) groups_.push_back(request->changes);
+      commit(ChangeGroups{groups_});
       return nullptr;
     } catch (...) {
       return std::current_exception();

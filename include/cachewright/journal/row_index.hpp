@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "cachewright/codec/stable_hash.hpp"
-#include "cachewright/core/random.hpp"
+#include "cachewright/runtime/random.hpp"
 
 namespace cachewright::detail::journal {
 
@@ -24,6 +23,16 @@ namespace cachewright::detail::journal {
 class RowIndex {
  public:
   static constexpr std::uint64_t most_offset = (std::uint64_t{1} << 40) - 1;
+
+  /// Makes sure that so many more can be added without allocating.
+  void reserve(std::size_t count) {
+    const std::size_t total = recent_.size() + count;
+    if (total > recent_.capacity()) recent_.reserve(std::min(2 * total, segment_size));
+    const std::size_t closings = total > segment_size ? (total - 1) / segment_size : 0;
+    segments_.reserve(segments_.size() + closings);
+    if (spare_entries_.size() < closings) spare_entries_.resize(closings);
+    for (auto& entries : spare_entries_) entries.reserve(segment_size);
+  }
 
   /// Offsets must rise.
   void add(std::uint64_t hash, std::uint64_t offset) {
@@ -54,7 +63,7 @@ class RowIndex {
   }
 
   void forget_before(std::uint64_t offset) {
-    for (; !segments_.empty(); segments_.pop_front()) {
+    for (; !segments_.empty(); segments_.erase(segments_.begin())) {
       Segment& oldest = segments_.front();
       rows_ -= oldest.rows;
       if (oldest.last_offset < offset) continue;
@@ -103,6 +112,10 @@ class RowIndex {
 
   void close_segment() {
     Segment segment{{}, recent_.back().offset, 0};
+    if (!spare_entries_.empty()) {
+      segment.entries.swap(spare_entries_.back());
+      spare_entries_.pop_back();
+    }
     segment.entries.reserve(recent_.size() - gone_);
     for (const Recent& each : std::span{recent_}.subspan(gone_)) {
       segment.entries.push_back(entry(each.hash, each.offset, each.is_newest));
@@ -115,9 +128,10 @@ class RowIndex {
     std::ranges::fill(slots_, 0);
   }
 
-  std::deque<Segment> segments_;
-  std::vector<Recent> recent_;  // A place in it counts from 1.
-  std::size_t gone_ = 0;        // The places up to this one are forgotten.
+  std::vector<Segment> segments_;
+  std::vector<std::vector<std::uint64_t>> spare_entries_;  // For the next segments.
+  std::vector<Recent> recent_;                             // A place in it counts from 1.
+  std::size_t gone_ = 0;  // The places up to this one are forgotten.
   /// The place of each row's newest change, by linear probing.
   std::vector<std::uint16_t> slots_ = std::vector<std::uint16_t>(2 * segment_size);
   std::size_t rows_ = 0;

@@ -62,12 +62,18 @@ class SetAside {
     return last;
   }
 
+  /// If it throws, it has changed nothing.
   void set(std::int64_t number, Entry entry) {
+    const std::uint64_t bytes = bytes_of(entry);
+    SetAside added;
+    added.by_row_.emplace(entry.row, number);
+    if (entry.fate == Fate::waiting) added.waiting_.insert(number);
+    added.entries_.emplace(number, std::move(entry));
     release(number);
-    by_row_.emplace(entry.row, number);
-    if (entry.fate == Fate::waiting) waiting_.insert(number);
-    bytes_ += bytes_of(entry);
-    entries_.emplace(number, std::move(entry));
+    by_row_.merge(added.by_row_);
+    waiting_.merge(added.waiting_);
+    entries_.merge(added.entries_);
+    bytes_ += bytes;
   }
 
   void release(std::int64_t number) {
@@ -89,8 +95,9 @@ class SetAside {
       if (number >= before) break;
       if (entry.fate == Fate::waiting) {
         release(number);
-      } else if (!std::exchange(entry.is_superseded, true)) {
+      } else if (!entry.is_superseded) {
         unsaved.insert(number);
+        entry.is_superseded = true;
       }
     }
   }

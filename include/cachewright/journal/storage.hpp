@@ -79,6 +79,8 @@ class Storage {
                                frames_.add(ChangeView::of(each, ++last_number_)));
     }
     if (appended_.empty()) return log_.end();
+    // What is in the file must get into the index.
+    change([&](Contents& contents) { contents.line.reserve(appended_.size()); });
     const std::uint64_t start = log_.append_changes(frames_);
     change([&](Contents& contents) {
       for (const auto& [row, offset] : appended_) contents.line.add(row, start + offset);
@@ -128,16 +130,15 @@ class Storage {
     log_.give_up_reserve();
   }
 
-  /// Returns whether `work` succeeded, and otherwise keeps a warning.
+  /// Keeps a warning if `work` fails, and there is memory for one.
   template <class Work>
-  bool attempt(const char* failing, Work work) noexcept {
+  void attempt(const char* failing, Work work) noexcept try {
     try {
       work();
-      return true;
     } catch (const std::exception& error) {
       warn("the journal " + path().string() + ' ' + failing + ": " + error.what());
-      return false;
     }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
   }
 
   [[nodiscard]] std::vector<std::string> take_warnings() {

@@ -9,31 +9,7 @@
 #include "cachewright/core/platform.hpp"
 #include "cachewright/eviction/strategy.hpp"
 
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#endif
-
 namespace cachewright::detail {
-
-/// Bit `i` is set where byte `i` of `word` equals `byte`.
-[[nodiscard]] constexpr unsigned matching_bytes_portable(std::uint64_t word,
-                                                         std::uint8_t byte) noexcept {
-  constexpr std::uint64_t ones = 0x0101010101010101;
-  constexpr std::uint64_t low_bits = ones * 0x7f;
-  const std::uint64_t difference = word ^ (ones * byte);
-  const std::uint64_t equal = ~(((difference & low_bits) + low_bits) | difference | low_bits);
-  return static_cast<unsigned>((equal >> 7) * 0x0102040810204080 >> 56);
-}
-
-[[nodiscard]] inline unsigned matching_bytes(std::uint64_t word, std::uint8_t byte) noexcept {
-#if defined(__SSE2__) && defined(__x86_64__)
-  const __m128i bytes = _mm_cvtsi64_si128(static_cast<long long>(word));
-  const __m128i wanted = _mm_set1_epi32(static_cast<int>(byte * 0x01010101U));
-  return static_cast<unsigned>(_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, wanted))) & 0xff;
-#else
-  return matching_bytes_portable(word, byte);
-#endif
-}
 
 /// One cache line of a hash table: seven entries, and a control word with a tag byte for each.
 /// The word's top byte counts the entries that found this bucket full and went on.
@@ -43,10 +19,6 @@ struct alignas(cache_line) Bucket {
 
   [[nodiscard]] static std::uint8_t tag_of(std::uint64_t hash) noexcept {
     return std::max<std::uint8_t>(static_cast<std::uint8_t>(hash), 1);
-  }
-
-  [[nodiscard]] static unsigned places_with(std::uint64_t word, std::uint8_t tag) noexcept {
-    return matching_bytes(word, tag) & ((1U << width) - 1);
   }
 
   [[nodiscard]] static bool overflowed(std::uint64_t word) noexcept { return word >> 56 != 0; }
@@ -120,5 +92,17 @@ class Buckets {
 
   std::uintptr_t word_;
 };
+
+using PublishedBuckets = std::atomic<Buckets>;
+
+/// Announces `entry` in `hazard`, and returns whether it is still at `place`.
+[[nodiscard, gnu::always_inline]] inline bool protect(HazardSlot& hazard, const Entry* entry,
+                                                      const PublishedBuckets& published,
+                                                      Buckets buckets,
+                                                      const std::atomic<Entry*>& place) noexcept {
+  hazard.store(reinterpret_cast<std::uintptr_t>(static_cast<const Counted*>(entry)));
+  // The array first: one that was swapped out may point to anything until it is reused.
+  return published.load() == buckets && place.load() == entry;
+}
 
 }  // namespace cachewright::detail

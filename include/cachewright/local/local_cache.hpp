@@ -7,8 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "cachewright/core/key.hpp"
-#include "cachewright/core/ref.hpp"
 #include "cachewright/eviction/adaptive.hpp"
 #include "cachewright/local/options.hpp"
 #include "cachewright/local/requirements.hpp"
@@ -23,19 +21,28 @@ template <detail::KeyArgument Key, detail::ValueArgument Value,
 class LocalCache {
  public:
   /// Throws `InvalidArgument` unless the TTL is positive.
-  explicit LocalCache(LocalOptions<Key, Value> options = {}) : tier_{std::move(options)} {}
+  explicit LocalCache(LocalOptions<Key, Value> options = {})
+      : options_{std::move(options)},
+        tier_{{Node::type, detail::make_strategy<Eviction>, options_.capacity,
+               static_cast<bool>(options_.weigher), options_.clock,
+               detail::RemovalHook::of<Node>(options_.on_removal), &options_.on_event}} {
+    detail::require(options_.ttl > Duration{0}, "ttl must be positive");
+  }
 
   /// Empty if the key is not cached or has expired.
   [[nodiscard, gnu::always_inline]] Ref<Value> get(KeyView<Key> key) {
     const std::uint64_t hash = tier_.prepare_read(key);
-    Ref<Value> found = tier_.find(hash, key, tier_.clock().now());
-    if (!found) tier_.count_misses(1);
-    return found;
+    const Instant now = tier_.clock().now();
+    if (auto hit = tier_.find_quickly<Node, Eviction>(hash, key, now)) [[likely]] {
+      return Node::value_of(std::move(hit));
+    }
+    return find(key, hash, now);
   }
 
   /// One result for each key, in order. On a large cache, faster than a loop of `get`.
   [[nodiscard]] std::vector<Ref<Value>> get_many(std::span<const Key> keys) {
-    std::vector<Ref<Value>> found = tier_.find_many(keys, tier_.clock().now());
+    std::vector<Ref<Value>> found;
+    tier_.find_many<Node, Eviction>(keys, tier_.clock().now(), found);
     tier_.count_misses(
         static_cast<std::size_t>(std::ranges::count(found, nullptr, &Ref<Value>::get)));
     return found;
@@ -47,21 +54,21 @@ class LocalCache {
   /// Throws `InvalidArgument` if `ttl` is negative.
   void put(const Key& key, Value value, std::optional<Duration> ttl = std::nullopt) {
     detail::require(!ttl || *ttl >= Duration{0}, "ttl must not be negative");
-    const std::uint64_t hash = detail::hash_key(key);
-    tier_.prepare_write(hash);
-    const std::size_t weight = tier_.weight_of(key, value);
-    const Duration lifetime = ttl ? *ttl : tier_.ttl_of(key, value);
-    auto node = Tier::NodeType::make(key, std::move(value));
+    const detail::AnyKey any = detail::any_key(key);
+    tier_.prepare_write(any.hash);
+    const std::size_t weight = detail::weight_of(options_.weigher, key, value);
+    if (!ttl) ttl = options_.ttl_for ? options_.ttl_for(key, value) : options_.ttl;
+    detail::OwnedNode node = Node::make(any, std::move(value));
     const Instant now = tier_.clock().now();
-    node->set_expiry(tier_.clock().expiry(now, lifetime));
-    typename Tier::Removals removals{tier_};
-    tier_.insert(hash, node, weight, now, removals);
+    node->set_expiry(tier_.clock().expiry(now, *ttl));
+    detail::Removals removals{tier_};
+    tier_.insert(any, node, weight, now, removals);
   }
 
   /// Returns whether the key was cached.
   bool erase(KeyView<Key> key) {
-    typename Tier::Removals removals{tier_};
-    return tier_.erase(detail::hash_key(key), key, removals);
+    detail::Removals removals{tier_};
+    return tier_.erase(detail::any_view<Key>(key, detail::hash_key(key)), removals);
   }
 
   /// Removes every entry, in constant time. A large cache's memory is freed in the background.
@@ -76,9 +83,16 @@ class LocalCache {
   [[nodiscard]] LocalStats stats() const noexcept { return tier_.stats(); }
 
  private:
-  using Tier = detail::LocalTier<Key, Value, Eviction>;
+  using Node = detail::TypedNode<Key, Value, detail::NoBirth>;
 
-  Tier tier_;
+  [[gnu::noinline]] Ref<Value> find(KeyView<Key> key, std::uint64_t hash, Instant now) {
+    Ref<detail::Node> found = tier_.find(detail::any_view<Key>(key, hash), now);
+    if (!found) tier_.count_misses(1);
+    return Node::value_of(std::move(found));
+  }
+
+  const LocalOptions<Key, Value> options_;
+  detail::LocalTier tier_;
 };
 
 }  // namespace cachewright

@@ -1,16 +1,20 @@
 #pragma once
 
-#include <algorithm>
+// An entry of the in-process tier is one block: a string key's bytes, which there save a hit a
+// cache miss; the node, with the key and the value; and its conditions, if it has any. Once a table
+// points to a node, only its mark and its count change.
+
 #include <atomic>
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <new>
-#include <string>
 #include <utility>
 #include <vector>
 
-#include "cachewright/core/key.hpp"
-#include "cachewright/core/ref.hpp"
+#include "cachewright/core/any_key.hpp"
 #include "cachewright/eviction/strategy.hpp"
+#include "cachewright/runtime/ref.hpp"
 
 namespace cachewright::detail {
 
@@ -28,36 +32,127 @@ using Conditions = std::vector<std::shared_ptr<const Condition>>;
   return true;
 }
 
-struct NoNote {};
+/// When an entry was loaded, in tenths of a second.
+using Birth = std::uint32_t;
+struct NoBirth {};
 
-/// A key and its value, in one block. Once a table points to it, only the mark and the count
-/// change. A string key's bytes lie just before the node, which saves a hit a cache miss.
-template <class Key, class Value, class Note>
+/// What an entry for "no such row" holds.
+struct NoValue {};
+
+/// The start of every node, which is all that the untyped code sees of it.
 class Node : public Entry {
  public:
-  struct Release {
-    void operator()(Node* node) const noexcept { drop_reference(node, destroy); }
-  };
+  using Entry::is_conditional;
+  using Entry::is_plainly_live;
+  using Entry::make_conditional;
+  using Entry::set_expiry;
+  using Entry::set_slot;
+  using Entry::slot_limit;
+};
 
-  /// One reference to a node that no table holds yet.
-  using Owned = std::unique_ptr<Node, Release>;
+/// What the untyped code can do with the nodes of one type.
+struct NodeType {
+  std::size_t size;
+  std::size_t alignment;
+  bool has_built_in_key;
+  Destroy destroy;
+  bool (*has_key)(const Entry&, const AnyKey&);
+  std::uint64_t (*hash_of)(const Entry&) noexcept;
+  Birth* (*birth_of)(const Entry&) noexcept;  // Null for a node without one.
+};
 
-  [[nodiscard]] static Owned make(KeyView<Key> key, Value&& value) {
-    return create<Node>(key, std::move(value));
+/// The block of a node that is being made. Frees it unless it is `finish`ed.
+class NodeBlock {
+ public:
+  NodeBlock(const NodeType& type, std::string_view text, const Conditions* conditions);
+  NodeBlock(const NodeBlock&) = delete;
+  NodeBlock& operator=(const NodeBlock&) = delete;
+
+  ~NodeBlock() {
+    if (place_ != nullptr) free(type_, place_, text_size_, is_conditional_);
   }
 
-  [[nodiscard]] static Owned make(KeyView<Key> key, Value&& value, const Conditions& conditions) {
-    if (conditions.empty()) return make(key, std::move(value));
-    return create<ConditionalNode>(key, std::move(value), conditions);
+  [[nodiscard]] void* place() const noexcept { return place_; }
+
+  Node* finish(Node* node) noexcept {
+    if (is_conditional_) node->make_conditional();
+    place_ = nullptr;
+    return node;
+  }
+
+  /// After the node at `place` has been destroyed.
+  static void free(const NodeType& type, const void* place, std::size_t text_size,
+                   bool is_conditional) noexcept;
+
+  [[nodiscard]] static const Conditions& conditions_of(const NodeType& type,
+                                                       const void* place) noexcept;
+
+ private:
+  const NodeType& type_;
+  std::size_t text_size_;
+  bool is_conditional_;
+  char* place_ = nullptr;
+};
+
+/// One reference to a node that no table holds yet. Null stands for "no such row".
+class OwnedNode {
+ public:
+  OwnedNode() = default;
+  OwnedNode(Node* node, Destroy destroy) noexcept : node_{node}, destroy_{destroy} {}
+  OwnedNode(OwnedNode&& other) noexcept : node_{other.release()}, destroy_{other.destroy_} {}
+
+  OwnedNode& operator=(OwnedNode other) noexcept {
+    std::swap(node_, other.node_);
+    std::swap(destroy_, other.destroy_);
+    return *this;
+  }
+
+  ~OwnedNode() { const Pin dropped{node_, destroy_}; }
+
+  explicit operator bool() const noexcept { return node_ != nullptr; }
+  [[nodiscard]] Node& operator*() const noexcept { return *node_; }
+  [[nodiscard]] Node* operator->() const noexcept { return node_; }
+  [[nodiscard]] Node* release() noexcept { return std::exchange(node_, nullptr); }
+
+  [[nodiscard]] Ref<Node> share() const noexcept {
+    return node_ != nullptr ? Ref<Node>{node_, Pin::share(*node_, destroy_)} : Ref<Node>{};
+  }
+
+ private:
+  Node* node_ = nullptr;
+  Destroy destroy_ = nullptr;
+};
+
+template <class Key, class Value, class BirthField = Birth>
+class TypedNode : public Node {
+ public:
+  static const NodeType type;
+
+  [[nodiscard]] static OwnedNode make(const AnyKey& key, Value&& value,
+                                      const Conditions* conditions = nullptr) {
+    NodeBlock block{type, key.text, conditions};
+    return {block.finish(new (block.place()) TypedNode{key, std::move(value)}), destroy};
+  }
+
+  [[nodiscard]] static const TypedNode& of(const Entry& entry) noexcept {
+    return static_cast<const TypedNode&>(entry);
+  }
+
+  [[nodiscard]] static Ref<Value> value_of(Ref<Node>&& node) noexcept {
+    const Value* value = node ? &of(*node).value_ : nullptr;
+    return {std::move(node), value};
   }
 
   static void destroy(const Counted* counted) noexcept {
-    const auto* node = static_cast<const Node*>(counted);
-    node->is_conditional() ? free(static_cast<const ConditionalNode*>(node)) : free(node);
+    const auto* node = static_cast<const TypedNode*>(counted);
+    const std::size_t text_size = any_view<Key>(node->key(), 0).text.size();
+    const bool is_conditional = node->is_conditional();
+    node->~TypedNode();
+    NodeBlock::free(type, node, text_size, is_conditional);
   }
 
   [[nodiscard]] KeyView<Key> key() const noexcept {
-    if constexpr (has_text) {
+    if constexpr (is_text_key<Key>) {
       return {reinterpret_cast<const char*>(this) - key_, key_};
     } else {
       return key_;
@@ -67,97 +162,57 @@ class Node : public Entry {
   [[nodiscard]] const Value& value() const noexcept { return value_; }
 
   /// Fetches both of the lines that a hit may need at once. The node may have been freed.
-  [[gnu::always_inline]] static void prefetch(const Node* node, KeyView<Key> wanted) noexcept {
+  [[gnu::always_inline]] static void prefetch(const Entry* node, KeyView<Key> wanted) noexcept {
     const auto* bytes = reinterpret_cast<const char*>(node);
-    __builtin_prefetch(bytes - lead(wanted));
+    __builtin_prefetch(bytes - any_view<Key>(wanted, 0).text.size());
     __builtin_prefetch(bytes + sizeof(Entry) + sizeof(key_));
   }
 
-  using KeyType = Key;
-  using Entry::is_plainly_live;
-  using Entry::set_expiry;
-  using Entry::set_slot;
-  using Entry::slot_limit;
-
-  [[nodiscard]] bool is_live(Instant now) const noexcept {
-    return now < expires_at() &&
-           (!is_conditional() || all_hold(static_cast<const ConditionalNode*>(this)->conditions));
-  }
-
-  [[nodiscard]] Ref<Value> share() const noexcept {
-    references.fetch_add(1, std::memory_order_relaxed);
-    return {&value_, Pin{this, destroy}};
-  }
-
  private:
-  struct ConditionalNode;
+  struct NoHash {
+    explicit NoHash(std::uint64_t /*hash*/) noexcept {}
+  };
 
-  static constexpr bool has_text = std::same_as<Key, std::string>;
-  static constexpr bool is_overaligned =
-      std::max(alignof(Key), alignof(Value)) > __STDCPP_DEFAULT_NEW_ALIGNMENT__;
+  TypedNode(const AnyKey& key, Value&& value)
+      : key_(stored(key)), value_(std::move(value)), hash_{key.hash} {}
 
-  Node(KeyView<Key> key, Value&& value) : key_(stored(key)), value_(std::move(value)) {}
-
-  static decltype(auto) stored(KeyView<Key> key) noexcept {
-    if constexpr (has_text) {
-      return key.size();
+  static decltype(auto) stored(const AnyKey& key) noexcept {
+    if constexpr (is_text_key<Key>) {
+      return key.text.size();
     } else {
-      return key;
+      return key_in<Key>(key);
     }
   }
 
-  /// The bytes of the block that come before the node.
-  static std::size_t lead(KeyView<Key> key) noexcept {
-    if constexpr (has_text) return (key.size() + alignof(Node) - 1) / alignof(Node) * alignof(Node);
-    return 0;
+  static bool has_key(const Entry& entry, const AnyKey& key) {
+    if constexpr (!BuiltInKey<Key>) {
+      if (of(entry).hash_ != key.hash) return false;
+    }
+    return same_key(of(entry).key(), view_in<Key>(key));
   }
 
-  static void release(void* block, std::size_t size) noexcept {
-    if constexpr (is_overaligned) {
-      ::operator delete(block, std::align_val_t{alignof(Node)});
+  static std::uint64_t hash_of(const Entry& entry) noexcept {
+    if constexpr (BuiltInKey<Key>) {
+      return hash_key(of(entry).key());
     } else {
-      own_record != nullptr ? own_record->spare.give(block, size) : ::operator delete(block);
+      return of(entry).hash_;
     }
   }
 
-  template <class Made, class... Rest>
-  static Owned create(KeyView<Key> key, Rest&&... rest) {
-    const std::size_t size = lead(key) + sizeof(Made);
-    void* block = is_overaligned ? ::operator new(size, std::align_val_t{alignof(Node)})
-                                 : this_thread_record().spare.take(size);
-    char* place = static_cast<char*>(block) + lead(key);
-    if constexpr (has_text) std::ranges::copy(key, place - key.size());
-    try {
-      return Owned{new (place) Made{key, std::forward<Rest>(rest)...}};
-    } catch (...) {
-      release(block, size);
-      throw;
-    }
+  static Birth* birth_of([[maybe_unused]] const Entry& entry) noexcept {
+    if constexpr (std::same_as<BirthField, Birth>) return &of(entry).birth_;
+    return nullptr;
   }
 
-  template <class Made>
-  static void free(const Made* node) noexcept {
-    const std::size_t before = lead(node->key());
-    char* place = const_cast<char*>(reinterpret_cast<const char*>(node));
-    node->~Made();
-    release(place - before, before + sizeof(Made));
-  }
-
-  const std::conditional_t<has_text, std::size_t, Key> key_;
+  const std::conditional_t<is_text_key<Key>, std::size_t, Key> key_;
   const Value value_;
-
- public:
-  [[no_unique_address]] Note note{};  // Last, away from what a hit reads.
+  // The rest lies away from what a hit reads. A user's hash is kept, since evicting must not throw.
+  [[no_unique_address]] mutable BirthField birth_{};
+  [[no_unique_address]] const std::conditional_t<BuiltInKey<Key>, NoHash, std::uint64_t> hash_;
 };
 
-template <class Key, class Value, class Note>
-struct Node<Key, Value, Note>::ConditionalNode : Node {
-  ConditionalNode(KeyView<Key> key, Value&& value, Conditions its_conditions)
-      : Node{key, std::move(value)}, conditions{std::move(its_conditions)} {
-    this->make_conditional();
-  }
-
-  Conditions conditions;
-};
+template <class Key, class Value, class BirthField>
+constinit const NodeType TypedNode<Key, Value, BirthField>::type{
+    sizeof(TypedNode), alignof(TypedNode), BuiltInKey<Key>, destroy, has_key, hash_of, birth_of};
 
 }  // namespace cachewright::detail

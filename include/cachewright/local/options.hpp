@@ -1,12 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 
-#include "cachewright/core/clock.hpp"
 #include "cachewright/core/error.hpp"
+#include "cachewright/runtime/clock.hpp"
 
 namespace cachewright {
 
@@ -27,8 +28,9 @@ using Weigher = std::function<std::size_t(const Key&, const Value&)>;
 template <class Key, class Value>
 using TtlChooser = std::function<Duration(const Key&, const Value&)>;
 
-/// Runs once for each entry that leaves, with no lock held, on the thread that removed it (which
-/// may be a background thread). Not called when the cache is destroyed.
+/// Runs once for each entry that leaves, with no lock held: on the thread that removed it, or in
+/// the background if it expired or another cache wrote to it. Not called when the cache is
+/// destroyed.
 template <class Key, class Value>
 using RemovalListener = std::function<void(const Key&, const Value&, RemovalCause)>;
 
@@ -68,4 +70,13 @@ struct LocalStats {
   std::uint64_t background_errors = 0;  ///< Exceptions from `on_removal`.
 };
 
+namespace detail {
+
+template <class Key, class Value>
+[[nodiscard]] std::size_t weight_of(const Weigher<Key, Value>& weigher, const Key& key,
+                                    const Value& value) {
+  return weigher ? std::max<std::size_t>(weigher(key, value), 1) : 1;
+}
+
+}  // namespace detail
 }  // namespace cachewright

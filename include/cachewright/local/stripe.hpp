@@ -4,32 +4,25 @@
 #include <cstddef>
 #include <vector>
 
-#include "cachewright/core/key.hpp"
-#include "cachewright/core/spin_mutex.hpp"
 #include "cachewright/eviction/min_tree.hpp"
-#include "cachewright/eviction/strategy.hpp"
+#include "cachewright/local/any_strategy.hpp"
 #include "cachewright/local/node.hpp"
-#include "cachewright/local/options.hpp"
 #include "cachewright/local/table.hpp"
+#include "cachewright/local/tier.hpp"
+#include "cachewright/runtime/spin_mutex.hpp"
 
 namespace cachewright::detail {
 
-/// A node that has left its stripe, with the table's reference to it.
-struct Removal {
-  Entry* entry;
-  std::size_t weight;
-  RemovalCause cause;
-};
-
 /// A share of the in-process tier's keys: their table, eviction order and expiry index. It knows
-/// nothing of capacity. Every call but `on_hit` needs `mutex`.
+/// nothing of capacity. Every call needs `mutex`.
 ///
 /// `clear` only empties the table. The entries keep their slots and weight, out of every reader's
 /// reach, until `purge` or an eviction gets to them.
-template <class NodeType, EvictionStrategy Eviction>
 class alignas(cache_line) Stripe {
  public:
-  using Key = typename NodeType::KeyType;
+  /// The most entries that `expire_some` or `purge_some` removes. The expiry index keeps one lower
+  /// bound for this many slots. A new entry seldom lowers it, so writes seldom touch the index.
+  static constexpr std::size_t expiry_group = 16;
 
   Stripe() = default;
   Stripe(const Stripe&) = delete;
@@ -37,61 +30,57 @@ class alignas(cache_line) Stripe {
 
   ~Stripe() {
     for (Entry* entry : entries_) {
-      if (entry != nullptr) retire({entry, NodeType::destroy}, 1);
+      if (entry != nullptr) retire(entry, type_->destroy, 1);
     }
   }
 
-  void configure(PublishedBuckets& published, bool weighted) noexcept {
+  void configure(PublishedBuckets& published, const NodeType& type,
+                 std::unique_ptr<AnyStrategy> strategy, bool weighted) noexcept {
     table_.publish_at(published);
+    type_ = &type;
+    strategy_ = std::move(strategy);
     weighted_ = weighted;
   }
-
-  [[gnu::always_inline]] void on_hit(Entry& entry) noexcept { strategy_.on_hit(entry); }
 
   [[nodiscard]] std::size_t size() const noexcept { return table_.size(); }
   [[nodiscard]] std::size_t weight() const noexcept { return weight_; }
   [[nodiscard]] bool has_cleared_entries() const noexcept { return purge_cursor_ > 0; }
   [[nodiscard]] bool is_out_of_slots() const noexcept {
-    return entries_.size() == NodeType::slot_limit && vacant_ == no_slot && free_slots_.empty();
+    return entries_.size() == Node::slot_limit && vacant_ == no_slot && free_slots_.empty();
   }
 
   [[nodiscard]] std::size_t weight_at(Table::Position position) const noexcept {
     return weighted_ ? weights_[position.entry().load(std::memory_order_relaxed)->slot()] : 1;
   }
 
-  template <class Lookup>
-  [[nodiscard]] Table::Position find(std::uint64_t hash, const Lookup& key) const {
-    return table_.find(hash, [&](const Entry* entry) { return same_key(key_of(entry), key); });
+  /// Throws what the key's `==` throws.
+  [[nodiscard]] Table::Position find(const AnyKey& key) const {
+    return table_.find(key.hash, [&](const Entry* entry) { return type_->has_key(*entry, key); });
   }
 
   /// Allocates all that one `insert` needs.
   void reserve_one() {
-    table_.reserve_one([](const Entry* entry) { return hash_key(key_of(entry)); });
+    table_.reserve_one(*type_);
     if (entries_.size() == slots_ && vacant_ == no_slot && free_slots_.empty()) [[unlikely]] {
       add_slots();
     }
   }
 
-  void insert(std::uint64_t hash, NodeType* node, std::size_t weight) noexcept {
+  void insert(std::uint64_t hash, Node* node, std::size_t weight) noexcept {
     node->set_slot(take_slot());
     occupy(node, weight);
-    strategy_.on_insert(*node, hash);
+    strategy_->on_insert(*node, hash);
     table_.insert(hash, node);
   }
 
-  [[nodiscard]] Removal replace(Table::Position position, NodeType* node,
-                                std::size_t weight) noexcept {
+  [[nodiscard]] Removal replace(Table::Position position, Node* node, std::size_t weight) noexcept {
     Entry* old = position.entry().load(std::memory_order_relaxed);
     const std::size_t old_weight = weight_at(position);
     node->set_slot(old->slot());
     node->set_mark(old->mark());
     weight_ -= old_weight;
     occupy(node, weight);
-    if constexpr (requires { strategy_.on_replace(*node); }) {
-      strategy_.on_replace(*node);
-    } else {
-      strategy_.on_hit(*node);
-    }
+    strategy_->on_replace(*node);
     position.entry().store(node, std::memory_order_release);
     return {old, old_weight, RemovalCause::replaced};
   }
@@ -105,7 +94,7 @@ class alignas(cache_line) Stripe {
 
   /// The stripe must have weight.
   [[nodiscard]] Removal evict() noexcept {
-    return remove(entries_[strategy_.victim(entries_)], RemovalCause::evicted);
+    return remove(entries_[strategy_->victim(entries_)], RemovalCause::evicted);
   }
 
   /// Whether `expire_some` has work. It may then find that the entry was replaced or removed.
@@ -114,8 +103,7 @@ class alignas(cache_line) Stripe {
   }
 
   /// Removes the dead entries of the group of slots that is due first.
-  template <class Sink>
-  void expire_some(Instant now, Sink sink) {
+  void expire_some(Instant now, Removals& removals) noexcept {
     const std::size_t group = expiries_.index_of_lowest();
     const std::size_t end = std::min((group + 1) * expiry_group, entries_.size());
     MinTree::Rank soonest = MinTree::unused;
@@ -123,7 +111,7 @@ class alignas(cache_line) Stripe {
       Entry* entry = entries_[slot];
       if (entry == nullptr) continue;
       if (entry->expires_at() <= now) {
-        sink(remove(entry, RemovalCause::expired));
+        removals.add(remove(entry, RemovalCause::expired));
       } else {
         soonest = std::min(soonest, static_cast<MinTree::Rank>(entry->expires_at()));
       }
@@ -137,13 +125,12 @@ class alignas(cache_line) Stripe {
   }
 
   /// Removes what `clear` left in the next group of slots.
-  template <class Sink>
-  void purge_some(Sink sink) {
+  void purge_some(Removals& removals) noexcept {
     for (std::size_t left = expiry_group; left > 0 && purge_cursor_ > 0; --left) {
       Entry* entry = entries_[--purge_cursor_];
       if (entry == nullptr) continue;
-      const std::uint64_t hash = hash_key(key_of(entry));
-      if (!locate(hash, entry)) sink(vacate(entry, hash, RemovalCause::cleared));
+      const std::uint64_t hash = type_->hash_of(*entry);
+      if (!locate(hash, entry)) removals.add(vacate(entry, hash, RemovalCause::cleared));
     }
     if (purge_cursor_ == 0) table_.trim();
   }
@@ -151,14 +138,7 @@ class alignas(cache_line) Stripe {
   SpinMutex mutex;
 
  private:
-  /// The expiry index keeps one lower bound for this many slots. A new entry seldom lowers it,
-  /// so writes seldom touch the index, and a sweep reads this many entries for each it removes.
-  static constexpr std::size_t expiry_group = 16;
   static constexpr Slot no_slot = ~Slot{0};
-
-  static KeyView<Key> key_of(const Entry* entry) noexcept {
-    return static_cast<const NodeType*>(entry)->key();
-  }
 
   [[nodiscard]] Table::Position locate(std::uint64_t hash, const Entry* entry) const noexcept {
     return table_.find(hash, [&](const Entry* other) { return other == entry; });
@@ -167,11 +147,12 @@ class alignas(cache_line) Stripe {
   [[gnu::noinline]] void add_slots() {
     // Steps of a quarter, since strategies size their history by the slots.
     const std::size_t slots =
-        std::min(slots_ + std::max(slots_ / 4, expiry_group), NodeType::slot_limit);
+        std::min(slots_ + std::max(slots_ / 4, expiry_group), Node::slot_limit);
     entries_.reserve(slots);
+    free_slots_.reserve(slots);
     if (weighted_) weights_.resize(slots);
     expiries_.reserve((slots + expiry_group - 1) / expiry_group);
-    strategy_.reserve(slots);
+    strategy_->reserve(slots);
     slots_ = slots;
   }
 
@@ -195,8 +176,8 @@ class alignas(cache_line) Stripe {
     if (expiry < expiries_.at(slot / expiry_group)) expiries_.set(slot / expiry_group, expiry);
   }
 
-  Removal remove(Entry* entry, RemovalCause cause) noexcept {
-    const std::uint64_t hash = hash_key(key_of(entry));
+  [[gnu::noinline]] Removal remove(Entry* entry, RemovalCause cause) noexcept {
+    const std::uint64_t hash = type_->hash_of(*entry);
     const Table::Position position = locate(hash, entry);
     return position ? erase(hash, position, cause) : vacate(entry, hash, RemovalCause::cleared);
   }
@@ -204,7 +185,7 @@ class alignas(cache_line) Stripe {
   Removal vacate(Entry* entry, std::uint64_t hash, RemovalCause cause) noexcept {
     const Slot slot = entry->slot();
     const std::size_t weight = weighted_ ? weights_[slot] : 1;
-    strategy_.on_erase(*entry, hash);
+    strategy_->on_erase(*entry, hash);
     entries_[slot] = nullptr;
     if (vacant_ != no_slot) free_slots_.push_back(vacant_);
     vacant_ = slot;
@@ -217,13 +198,14 @@ class alignas(cache_line) Stripe {
   Slot vacant_ = no_slot;  // The slot freed last, which an eviction hands straight to an insert.
   std::size_t weight_ = 0;
   Table table_;
+  const NodeType* type_ = nullptr;
+  std::unique_ptr<AnyStrategy> strategy_;
   std::vector<Entry*> entries_;
   std::vector<Slot> free_slots_;
   std::vector<std::size_t> weights_;
   MinTree expiries_;
   std::size_t slots_ = 0;
   std::size_t purge_cursor_ = 0;
-  Eviction strategy_;
 };
 
 }  // namespace cachewright::detail

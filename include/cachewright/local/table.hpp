@@ -13,9 +13,13 @@
 #include <memory>
 #include <vector>
 
-#include "cachewright/core/hazard.hpp"
-#include "cachewright/core/key.hpp"
 #include "cachewright/local/bucket.hpp"
+#include "cachewright/local/node.hpp"
+#include "cachewright/runtime/hazard.hpp"
+
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
 
 #if defined(__linux__)
 #include <sys/mman.h>
@@ -24,28 +28,41 @@
 
 namespace cachewright::detail {
 
-using PublishedBuckets = std::atomic<Buckets>;
+/// Bit `i` is set where byte `i` of `word` equals `byte`.
+[[nodiscard]] constexpr unsigned matching_bytes_portable(std::uint64_t word,
+                                                         std::uint8_t byte) noexcept {
+  constexpr std::uint64_t ones = 0x0101010101010101;
+  constexpr std::uint64_t low_bits = ones * 0x7f;
+  const std::uint64_t difference = word ^ (ones * byte);
+  const std::uint64_t equal = ~(((difference & low_bits) + low_bits) | difference | low_bits);
+  return static_cast<unsigned>((equal >> 7) * 0x0102040810204080 >> 56);
+}
 
-/// Announces `entry` in `hazard`, and returns whether it is still at `place`.
-[[nodiscard, gnu::always_inline]] inline bool protect(HazardSlot& hazard, const Entry* entry,
-                                                      const PublishedBuckets& published,
-                                                      Buckets buckets,
-                                                      const std::atomic<Entry*>& place) noexcept {
-  hazard.store(reinterpret_cast<std::uintptr_t>(static_cast<const Counted*>(entry)));
-  // The array first: one that was swapped out may point to anything until it is reused.
-  return published.load() == buckets && place.load() == entry;
+[[nodiscard]] inline unsigned matching_bytes(std::uint64_t word, std::uint8_t byte) noexcept {
+#if defined(__SSE2__) && defined(__x86_64__)
+  const __m128i bytes = _mm_cvtsi64_si128(static_cast<long long>(word));
+  const __m128i wanted = _mm_set1_epi32(static_cast<int>(byte * 0x01010101U));
+  return static_cast<unsigned>(_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, wanted))) & 0xff;
+#else
+  return matching_bytes_portable(word, byte);
+#endif
+}
+
+/// Bit `i` is set where place `i` of a bucket with this control word has the tag.
+[[nodiscard]] inline unsigned places_with(std::uint64_t control, std::uint8_t tag) noexcept {
+  return matching_bytes(control, tag) & ((1U << Bucket::width) - 1);
 }
 
 /// Finds the node for `key` without a lock and leaves it in `hazard`, which is cleared if there is
 /// none.
-template <class NodeType, class Lookup>
-[[nodiscard]] NodeType* find_protected(const PublishedBuckets& published, std::uint64_t hash,
-                                       const Lookup& key, HazardSlot& hazard) {
+[[nodiscard]] inline Node* find_protected(const PublishedBuckets& published, const NodeType& type,
+                                          const AnyKey& key, HazardSlot& hazard) {
+  const std::uint64_t hash = key.hash;
   Buckets buckets = published.load(std::memory_order_acquire);
   for (std::size_t step = 0;;) {
     const Bucket& bucket = buckets.at(hash, step);
     const std::uint64_t control = bucket.control.load(std::memory_order_acquire);
-    unsigned places = Bucket::places_with(control, Bucket::tag_of(hash));
+    unsigned places = places_with(control, Bucket::tag_of(hash));
     for (; places != 0; places &= places - 1) {
       const auto& place = bucket.entries[static_cast<unsigned>(std::countr_zero(places))];
       Entry* entry = place.load(std::memory_order_relaxed);
@@ -55,8 +72,8 @@ template <class NodeType, class Lookup>
       if (!protect(hazard, entry, published, buckets, place)) [[unlikely]] {
         break;
       }
-      auto* node = static_cast<NodeType*>(entry);
-      if (same_key(node->key(), key)) [[likely]] {
+      auto* node = static_cast<Node*>(entry);
+      if (type.has_key(*node, key)) [[likely]] {
         return node;
       }
     }
@@ -92,7 +109,7 @@ class Table {
     for (unsigned step = 0; step < buckets_.size(); ++step) {
       Bucket& bucket = buckets_.at(hash, step);
       const std::uint64_t control = bucket.control.load(std::memory_order_relaxed);
-      for (unsigned places = Bucket::places_with(control, Bucket::tag_of(hash)); places != 0;
+      for (unsigned places = places_with(control, Bucket::tag_of(hash)); places != 0;
            places &= places - 1) {
         const auto place = static_cast<unsigned>(std::countr_zero(places));
         if (matches(bucket.entries[place].load(std::memory_order_relaxed))) {
@@ -105,10 +122,9 @@ class Table {
   }
 
   /// Makes room for one more entry.
-  template <class HashOf>
-  void reserve_one(HashOf hash_of) {
+  void reserve_one(const NodeType& type) {
     if (size_ >= limit_) [[unlikely]] {
-      grow(hash_of);
+      grow(type);
     }
   }
 
@@ -147,7 +163,7 @@ class Table {
     for (std::size_t step = 0;; ++step) {
       Bucket& bucket = buckets.at(hash, step);
       const unsigned places =
-          Bucket::places_with(bucket.control.load(std::memory_order_relaxed), Bucket::vacant);
+          places_with(bucket.control.load(std::memory_order_relaxed), Bucket::vacant);
       if (places != 0) {
         bucket.set(static_cast<unsigned>(std::countr_zero(places)), entry, Bucket::tag_of(hash));
         return;
@@ -180,8 +196,7 @@ class Table {
     return reused;
   }
 
-  template <class HashOf>
-  [[gnu::noinline]] void grow(HashOf hash_of) {
+  [[gnu::noinline]] void grow(const NodeType& type) {
     constexpr std::ptrdiff_t prefetch_distance = 4;
     const Buckets old = buckets_;
     const Buckets larger = empty_array(limit_ == 0 ? 1 : old.log2_size() + 1);
@@ -190,7 +205,7 @@ class Table {
       for (unsigned place = 0; place < Bucket::width; ++place) {
         __builtin_prefetch(ahead.entries[place].load(std::memory_order_relaxed));
         Entry* entry = bucket->entries[place].load(std::memory_order_relaxed);
-        if (entry != nullptr) place_in(larger, hash_of(entry), entry);
+        if (entry != nullptr) place_in(larger, type.hash_of(*entry), entry);
       }
     }
     publish(larger);

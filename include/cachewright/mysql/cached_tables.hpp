@@ -7,8 +7,8 @@
 
 #include "cachewright/codec/text.hpp"
 #include "cachewright/core/event.hpp"
-#include "cachewright/core/listeners.hpp"
 #include "cachewright/mysql/cell.hpp"
+#include "cachewright/runtime/listeners.hpp"
 
 namespace cachewright::detail::mysql {
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cachewright/core/transaction.hpp"
+#include "cachewright/cachewright.hpp"
 #include "cachewright/mysql/conversion.hpp"
 #include "cachewright/mysql/database.hpp"
 

@@ -11,11 +11,11 @@
 #include <string>
 #include <unordered_map>
 
-#include "cachewright/core/time.hpp"
 #include "cachewright/mysql/address.hpp"
 #include "cachewright/mysql/binding.hpp"
 #include "cachewright/mysql/failure.hpp"
 #include "cachewright/mysql/server_info.hpp"
+#include "cachewright/runtime/system.hpp"
 
 namespace cachewright::detail::mysql {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cachewright/core/scoped.hpp"
-#include "cachewright/guard/active_load.hpp"
+#include "cachewright/engine/context.hpp"
 #include "cachewright/mysql/cached_tables.hpp"
 #include "cachewright/mysql/pipeline.hpp"
 #include "cachewright/mysql/primary.hpp"
@@ -86,7 +86,7 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
     };
     if (auto result = read_on_replica(run)) return std::move(*result);
     return read_on_primary([&](Connection& connection) {
-      if (ActiveLoad::any()) primary_.require_current(connection, false);
+      if (is_in_a_loader()) primary_.require_current(connection, false);
       return run(connection);
     });
   }

@@ -10,8 +10,8 @@
 #include <set>
 #include <thread>
 
-#include "cachewright/core/store_notices.hpp"
 #include "cachewright/mysql/server.hpp"
+#include "cachewright/ports/store_notices.hpp"
 
 namespace cachewright::detail::mysql {
 

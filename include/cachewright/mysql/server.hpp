@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
-#include "cachewright/core/pool.hpp"
 #include "cachewright/mysql/connection.hpp"
+#include "cachewright/runtime/pool.hpp"
 
 namespace cachewright::detail::mysql {
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "cachewright/core/write_rules.hpp"
 #include "cachewright/mysql/mapped_table.hpp"
 #include "cachewright/mysql/receipts.hpp"
+#include "cachewright/ports/write_rules.hpp"
 
 namespace cachewright::detail::mysql {
 

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "cachewright/core/random.hpp"
 #include "cachewright/mysql/column.hpp"
 #include "cachewright/mysql/server_info.hpp"
+#include "cachewright/runtime/random.hpp"
 
 namespace cachewright::detail::mysql {
 

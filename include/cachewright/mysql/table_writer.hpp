@@ -3,7 +3,7 @@
 #include <functional>
 #include <thread>
 
-#include "cachewright/core/transaction.hpp"
+#include "cachewright/engine/unit_of_work.hpp"
 #include "cachewright/mysql/cascades.hpp"
 #include "cachewright/mysql/row_saver.hpp"
 

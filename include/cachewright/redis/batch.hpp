@@ -20,6 +20,12 @@ class Batch {
     bool is_asked = false;            // Sent to the server that is importing its slot.
     Reply reply{};
     ServerId server{};  // Of the reply.
+
+    [[nodiscard]] bool is_answered() const noexcept {
+      if (!reply || reply->type != REDIS_REPLY_ERROR) return reply != nullptr;
+      std::string_view error = text_of(*reply);
+      return tolerated != nullptr && take_until(error, ' ') == tolerated;
+    }
   };
 
   /// Starts a command of `count` words, which go to the result.
@@ -37,6 +43,16 @@ class Batch {
     pipeline.word("................................s", database_mark);
     commands.back().stamp_at = pipeline.bytes().size() - database_mark.size() - 2 * token_size - 3;
     return pipeline;
+  }
+
+  /// Adds another batch's commands, without their replies.
+  void append(const Batch& other) {
+    const std::size_t shift = pipeline.bytes().size();
+    pipeline.append(other.pipeline);
+    for (const Command& each : other.commands) {
+      commands.push_back({each.slot, each.begin + shift, each.script,
+                          each.stamp_at != 0 ? each.stamp_at + shift : 0, each.tolerated});
+    }
   }
 
   /// Returns how many replies that asks for.
@@ -60,7 +76,7 @@ class Batch {
 };
 
 /// The commands of a batch that go to one server.
-struct Parcel {
+struct NodeCommands {
   const Batch* batch;
   std::vector<Batch::Command*> commands{};
 };

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <map>
+#include <mutex>
+
+#include "cachewright/core/function_ref.hpp"
 #include "cachewright/redis/recent_writes.hpp"
 #include "cachewright/redis/subscriber.hpp"
 #include "cachewright/redis/writes.hpp"
@@ -11,6 +15,18 @@ class Client {
  public:
   Client(const Address& address, std::size_t connections, Duration timeout)
       : router{address, connections, timeout} {}
+
+  /// One object for each name, which is how the caches of one tier know each other.
+  std::shared_ptr<SharedTier> tier(const std::string& name,
+                                   FunctionRef<std::shared_ptr<SharedTier>()> make) {
+    home.require_here("this Redis client");
+    const std::lock_guard lock{mutex_};
+    std::shared_ptr<SharedTier> found = tiers_[name].lock();
+    if (found) return found;
+    std::erase_if(tiers_, [](const auto& each) { return each.second.expired(); });
+    tiers_[name] = found = make();
+    return found;
+  }
 
   const HomeProcess home;
   /// Marks this client's own notices; its listeners get those directly.
@@ -39,9 +55,13 @@ class Client {
       std::erase_if(targets.tags, [&](const std::string& tag) {
         return is_elsewhere(keys.slot(keys.tag_key(tag)));
       });
-      Writes{keys, origin, token}.settle(targets, nullptr);
+      RoundTrips at_once{router, false};
+      Writes{keys, at_once, origin, token}.settle(targets, nullptr).check();
     }
   }
+
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<SharedTier>> tiers_;  // Guarded by `mutex_`.
 };
 
 }  // namespace cachewright::detail::redis

@@ -12,11 +12,11 @@
 #include <vector>
 
 #include "cachewright/core/error.hpp"
-#include "cachewright/core/time.hpp"
 #include "cachewright/redis/address.hpp"
 #include "cachewright/redis/failures.hpp"
 #include "cachewright/redis/host.hpp"
 #include "cachewright/redis/protocol.hpp"
+#include "cachewright/runtime/system.hpp"
 
 namespace cachewright::detail::redis {
 
@@ -79,7 +79,7 @@ class Connection {
   /// Sends commands, and starts the clock for their replies. Until all of those have been taken it
   /// is not usable: a late one would answer the next caller.
   void request(std::string_view bytes, std::size_t replies) {
-    deadline_ = deadline_in(timeout_);
+    start_timer();
     awaited_ += replies;
     if (!tls_) return send(bytes);
     for (; !bytes.empty(); bytes.remove_prefix(std::min(bytes.size(), chunk))) {
@@ -94,7 +94,7 @@ class Connection {
         --awaited_;
         return reply;
       }
-      if (!is_first && has_passed(deadline_)) fail<Timeout>("timed out");
+      if (!is_first && is_late()) fail<Timeout>("timed out");
       receive();
     }
   }
@@ -140,8 +140,21 @@ class Connection {
       const ssize_t sent = ::send(socket(), rest.data(), rest.size(), MSG_NOSIGNAL);
       if (sent < 0) fail_unless_interrupted();
       if (sent > 0) rest.remove_prefix(allow_time_for(sent));
-      if (!rest.empty() && has_passed(deadline_)) fail<Timeout>("timed out");
+      if (!rest.empty() && is_late()) fail<Timeout>("timed out");
     }
+  }
+
+  void start_timer() noexcept {
+    deadline_ = deadline_in(timeout_);
+    has_had_more_time_ = false;
+  }
+
+  /// The time may have passed because this process was stopped, with the reply long there. So the
+  /// first time that it has, the server gets a little more. A silent one times out in `recv`.
+  bool is_late() noexcept {
+    if (!has_passed(deadline_)) return false;
+    deadline_ = deadline_in(timeout_ / 4);
+    return std::exchange(has_had_more_time_, true);
   }
 
   /// A large batch that moves at 10 MB a second or more is not a timeout.
@@ -174,11 +187,11 @@ class Connection {
     }
     if (!address.alias.empty()) hosts.push_back(address.alias);
     tls_ = address.tls->start(std::move(hosts));
-    deadline_ = deadline_in(timeout_);
+    start_timer();
     for (;; receive()) {
       send(through_tls([&] { return tls_->encrypt({}); }));
       if (tls_->is_ready()) return;
-      if (has_passed(deadline_)) fail<Timeout>("timed out");
+      if (is_late()) fail<Timeout>("timed out");
     }
   }
 
@@ -212,6 +225,7 @@ class Connection {
   std::unique_ptr<redisContext, FreeContext> context_;
   std::unique_ptr<TlsSession> tls_;
   Deadline deadline_{};
+  bool has_had_more_time_ = false;
   std::size_t awaited_ = 0;
   bool is_usable_ = true;
 };

@@ -12,8 +12,8 @@
 #include "cachewright/codec/stable_hash.hpp"
 #include "cachewright/codec/text.hpp"
 #include "cachewright/codec/wire.hpp"
-#include "cachewright/core/random.hpp"
-#include "cachewright/core/shared_tier.hpp"
+#include "cachewright/ports/shared_tier.hpp"
+#include "cachewright/runtime/random.hpp"
 
 namespace cachewright::detail::redis {
 

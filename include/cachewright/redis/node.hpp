@@ -1,27 +1,29 @@
 #pragma once
 
-// One server's connections. A lone caller uses a socket itself. While the lanes are busy, callers
-// queue; the first of them then sends all their commands at once, and hands out the replies. So
-// there is no I/O thread, and the more callers there are, the fewer system calls each one costs.
+// One server's connections. A lone caller uses a socket itself. While two pipelines are busy,
+// callers queue; the first of them then sends all their commands at once, and hands out the
+// replies. So there is no I/O thread, and the more callers there are, the fewer system calls each
+// one costs.
 
 #include <condition_variable>
 #include <mutex>
 #include <span>
 
-#include "cachewright/core/pool.hpp"
 #include "cachewright/redis/batch.hpp"
 #include "cachewright/redis/scripts.hpp"
 #include "cachewright/redis/throttle.hpp"
 #include "cachewright/redis/topology.hpp"
+#include "cachewright/runtime/pool.hpp"
 
 namespace cachewright::detail::redis {
 
 using ScriptHashes = std::array<std::string, script_bodies.size()>;
 
-/// A connection that has the scripts, and carries parcels.
-class Carrier : public PrimaryConnection {
+/// A connection that has the scripts, and sends commands in pipelines.
+class CommandConnection : public PrimaryConnection {
  public:
-  Carrier(const Address& address, const Endpoint& endpoint, const std::string& ip, Duration timeout)
+  CommandConnection(const Address& address, const Endpoint& endpoint, const std::string& ip,
+                    Duration timeout)
       : PrimaryConnection{address, endpoint, ip, timeout},
         is_cluster_{address.mode == Address::Mode::cluster} {
     Pipeline setup;
@@ -32,38 +34,38 @@ class Carrier : public PrimaryConnection {
                            [](const Reply& reply) { return text_of(*reply); });
   }
 
-  void load(const Parcel& parcel) {
-    for (const Batch::Command* command : parcel.commands)
-      loaded_ += parcel.batch->write(*command, id(), is_cluster_, out_);
+  void queue(const NodeCommands& part) {
+    for (const Batch::Command* command : part.commands)
+      queued_ += part.batch->write(*command, id(), is_cluster_, out_);
   }
 
-  void depart() {
-    request(out_, std::exchange(loaded_, 0));
+  void send_queued() {
+    request(out_, std::exchange(queued_, 0));
     out_.clear();
     if (out_.capacity() > std::size_t{1} << 21) out_.shrink_to_fit();
   }
 
-  void unload(const Parcel& parcel) {
-    for (Batch::Command* command : parcel.commands) {
+  void take_replies(const NodeCommands& part) {
+    for (Batch::Command* command : part.commands) {
       if (command->is_asked) static_cast<void>(await_reply());
       command->reply = await_reply();
       command->server = id();
     }
   }
 
-  [[nodiscard]] bool is_usable() const noexcept { return loaded_ == 0 && Connection::is_usable(); }
+  [[nodiscard]] bool is_usable() const noexcept { return queued_ == 0 && Connection::is_usable(); }
 
   ScriptHashes hashes;
 
  private:
   bool is_cluster_;
   std::string out_;
-  std::size_t loaded_ = 0;
+  std::size_t queued_ = 0;
 };
 
 class Node {
  public:
-  using Loan = Pool<Carrier>::Loan;
+  using Loan = Pool<CommandConnection>::Loan;
   /// Whether a connection leads to this very node, and that is in the client's cluster. Empty for a
   /// server that is in none.
   using IsMember = std::function<bool(const Node&, Connection&)>;
@@ -79,37 +81,37 @@ class Node {
         host{endpoint},
         is_member_{std::move(is_member)},
         pool_{name_of(endpoint), connections, timeout, [this, timeout] { return open(timeout); }},
-        free_lanes_{std::min(connections, lanes)} {}
+        free_pipelines_{std::min(connections, most_pipelines)} {}
 
-  /// Gets the parcel's replies, or throws. The wait is bounded by the timeouts of those ahead.
-  void exchange(const Parcel& parcel) {
-    const Parcel* const own = &parcel;
-    if (parcel.batch->pipeline.bytes().size() > most_shared_bytes) return carry({&own, 1});
+  /// Gets the commands' replies, or throws. The wait is bounded by the timeouts of those ahead.
+  void exchange(const NodeCommands& part) {
+    const NodeCommands* const own = &part;
+    if (part.batch->pipeline.bytes().size() > most_shared_bytes) return send_all({&own, 1});
     std::unique_lock lock{mutex_};
     if (gathering_) {
-      const std::shared_ptr<Convoy> convoy = gathering_;
-      convoy->parcels.push_back(own);
+      const std::shared_ptr<SharedPipeline> pipeline = gathering_;
+      pipeline->callers.push_back(own);
       lock.unlock();
-      return convoy->await_arrival();
+      return pipeline->await_replies();
     }
-    std::shared_ptr<Convoy> convoy;
+    std::shared_ptr<SharedPipeline> pipeline;
     const unsigned timeouts = timeouts_.load();
-    if (free_lanes_ == 0) {
-      convoy = gathering_ = std::make_shared<Convoy>(own);
-      lane_freed_.wait(lock, [&] { return free_lanes_ > 0; });
+    if (free_pipelines_ == 0) {
+      pipeline = gathering_ = std::make_shared<SharedPipeline>(own);
+      pipeline_freed_.wait(lock, [&] { return free_pipelines_ > 0; });
       gathering_.reset();
     }
-    --free_lanes_;
+    --free_pipelines_;
     lock.unlock();
     try {
       // It has waited out one timeout already.
       if (timeouts_.load() != timeouts) throw Timeout{name_of(endpoint) + ": timed out"};
-      carry(convoy ? Parcels{convoy->parcels} : Parcels{&own, 1});
+      send_all(pipeline ? AllCommands{pipeline->callers} : AllCommands{&own, 1});
     } catch (...) {
-      finish(convoy.get(), std::current_exception());
+      finish(pipeline.get(), std::current_exception());
       throw;
     }
-    finish(convoy.get(), nullptr);
+    finish(pipeline.get(), nullptr);
   }
 
   /// Closes the connections if they were made to the server as it was before.
@@ -188,49 +190,49 @@ class Node {
   /// A little more than the longest time between heartbeats.
   static constexpr Duration membership_span{1500};
   /// With two, the server works on one pipeline while the next is gathered.
-  static constexpr std::size_t lanes = 2;
+  static constexpr std::size_t most_pipelines = 2;
   static constexpr std::size_t most_shared_bytes = 65'536;
 
-  using Parcels = std::span<const Parcel* const>;
+  using AllCommands = std::span<const NodeCommands* const>;
 
   /// Callers that wait together, and are woken by one system call. The first does the work.
-  class Convoy {
+  class SharedPipeline {
    public:
-    explicit Convoy(const Parcel* first) {
-      parcels.reserve(32);
-      parcels.push_back(first);
+    explicit SharedPipeline(const NodeCommands* first) {
+      callers.reserve(32);
+      callers.push_back(first);
     }
 
-    void arrive(const std::exception_ptr& failure) noexcept {
+    void publish(const std::exception_ptr& failure) noexcept {
       {
         const std::lock_guard lock{mutex_};
         failure_ = failure;
-        has_arrived_ = true;
+        is_answered_ = true;
       }
-      arrived_.notify_all();
+      answered_.notify_all();
     }
 
-    void await_arrival() {
+    void await_replies() {
       std::unique_lock lock{mutex_};
-      arrived_.wait(lock, [&] { return has_arrived_; });
+      answered_.wait(lock, [&] { return is_answered_; });
       if (failure_) std::rethrow_exception(failure_);
     }
 
-    std::vector<const Parcel*> parcels;  // Guarded by the node's mutex while it gathers.
+    std::vector<const NodeCommands*> callers;  // Guarded by the node's mutex while it gathers.
 
    private:
     std::mutex mutex_;
-    std::condition_variable arrived_;
-    bool has_arrived_ = false;
+    std::condition_variable answered_;
+    bool is_answered_ = false;
     std::exception_ptr failure_;
   };
 
-  std::unique_ptr<Carrier> open(Duration timeout) {
+  std::unique_ptr<CommandConnection> open(Duration timeout) {
     auto connection = throttle_.run([&] {
       return host.connect([&](const std::string& ip) {
-        auto carrier = std::make_unique<Carrier>(address, endpoint, ip, timeout);
-        if (is_member_) require_membership(*carrier);
-        return carrier;
+        auto made = std::make_unique<CommandConnection>(address, endpoint, ip, timeout);
+        if (is_member_) require_membership(*made);
+        return made;
       });
     });
     note(connection->id());
@@ -253,36 +255,36 @@ class Node {
     throw Unavailable{error.what()};
   }
 
-  void carry(Parcels parcels) {
+  void send_all(AllCommands callers) {
     require_rested();
     const Loan connection = borrow();
     use([&] {
-      for (const Parcel* parcel : parcels) connection->load(*parcel);
-      connection->depart();
-      for (const Parcel* parcel : parcels) connection->unload(*parcel);
+      for (const NodeCommands* part : callers) connection->queue(*part);
+      connection->send_queued();
+      for (const NodeCommands* part : callers) connection->take_replies(*part);
     });
   }
 
-  void finish(Convoy* convoy, const std::exception_ptr& failure) noexcept {
+  void finish(SharedPipeline* pipeline, const std::exception_ptr& failure) noexcept {
     {
       const std::lock_guard lock{mutex_};
-      ++free_lanes_;
+      ++free_pipelines_;
     }
-    lane_freed_.notify_one();
-    if (convoy != nullptr) convoy->arrive(failure);
+    pipeline_freed_.notify_one();
+    if (pipeline != nullptr) pipeline->publish(failure);
   }
 
   const IsMember is_member_;
   // Where nothing listens no connection opens, and a restart should be noticed soon.
   Throttle throttle_{16, Duration{100}};
-  Pool<Carrier> pool_;
+  Pool<CommandConnection> pool_;
   std::atomic<Instant> member_until_{0};
   std::atomic<Instant> resting_until_{0};
   std::atomic<unsigned> timeouts_{0};
   std::mutex mutex_;  // Guards all below.
-  std::size_t free_lanes_;
-  std::condition_variable lane_freed_;
-  std::shared_ptr<Convoy> gathering_;
+  std::size_t free_pipelines_;
+  std::condition_variable pipeline_freed_;
+  std::shared_ptr<SharedPipeline> gathering_;
   ServerId id_;
 };
 

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "cachewright/codec/stable_hash.hpp"
-#include "cachewright/core/random.hpp"
 #include "cachewright/redis/connection.hpp"
+#include "cachewright/runtime/random.hpp"
 
 namespace cachewright::detail::redis {
 

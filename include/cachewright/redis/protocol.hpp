@@ -40,6 +40,11 @@ class Pipeline {
     return *this;
   }
 
+  void append(const Pipeline& other) {
+    bytes_ += other.bytes_;
+    commands_ += other.commands_;
+  }
+
   void reserve(std::size_t size) { bytes_.reserve(size); }
 
   [[nodiscard]] std::string_view bytes() const noexcept { return bytes_; }

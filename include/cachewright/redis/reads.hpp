@@ -3,15 +3,16 @@
 // The commands of the read path: a hit, a lease, and a fill.
 
 #include "cachewright/redis/keyspace.hpp"
+#include "cachewright/redis/round_trips.hpp"
 
 namespace cachewright::detail::redis {
 
 class Reads {
  public:
-  explicit Reads(const Keyspace& keys) noexcept : keys_{keys} {}
+  Reads(const Keyspace& keys, RoundTrips& trips) noexcept : keys_{keys}, trips_{trips} {}
 
   /// See `SharedTier` for these three.
-  void read(TierEntries entries, bool with_ttl) const {
+  Procedure read(TierEntries entries, bool with_ttl) const {
     Batch batch;
     keys_.in_parts(entries, [&](TierEntries part) {
       const HashSlot slot = keys_.slot(keys_.entry_prefix, part.front()->key);
@@ -23,24 +24,25 @@ class Reads {
         batch.add(slot, 2).word("PTTL").word(keys_.entry_prefix, entry->key);
       }
     });
-    keys_.router.run(batch);
+    co_await trips_.make(batch);
     std::vector<Stamp> tags;
     auto next = batch.commands.begin();
     keys_.in_parts(entries, [&](TierEntries part) {
       take_values(part, *next++, tags);
       for (TierEntry* entry : part) entry->ttl = Duration{with_ttl ? (next++)->reply->integer : 0};
     });
-    if (!tags.empty()) check_tags(tags);
+    if (!tags.empty()) co_await check_tags(tags);
   }
 
-  void lease(TierEntries entries, const std::string& token, Duration duration, bool refresh) const {
+  Procedure lease(TierEntries entries, const std::string& token, Duration duration,
+                  bool refresh) const {
     // An entry, with the start of the value that was read.
     using Wanted = std::pair<TierEntry*, std::string>;
     std::vector<Wanted> wanted;
     for (TierEntry* entry : entries) wanted.emplace_back(entry, std::exchange(entry->note, {}));
-    stamp_tags(entries, token);
+    co_await stamp_tags(entries, token);
     std::erase_if(wanted, [](const Wanted& each) { return each.first->state == State::writing; });
-    if (wanted.empty()) return;
+    if (wanted.empty()) co_return;
     Batch batch;
     keys_.in_parts(std::span{wanted}, [&](std::span<Wanted> part) {
       Pipeline& words =
@@ -49,21 +51,21 @@ class Reads {
       words.word(milliseconds(duration)).word(flag(refresh));
       for (const Wanted& each : part) words.word(each.second);
     });
-    keys_.router.run(batch);
+    co_await trips_.make(batch);
     const std::string answers = letters_of(batch, Script::lease, wanted.size());
     for (std::size_t at = 0; at < wanted.size(); ++at)
       wanted[at].first->state = state_of(answers[at]);
   }
 
   /// Sends what `first` already holds in the first round trip.
-  void fill(TierEntries entries, const std::string& token, Batch& first) const {
+  Procedure fill(TierEntries entries, const std::string& token, Batch& first) const {
     Batch later;
     for (Batch* batch = &first; !entries.empty(); batch = &(later = {})) {
       std::size_t count = 0;
       for (std::size_t bytes = 0; count < entries.size() && bytes < most_bytes_in_flight;) {
         bytes += row_of(*entries[count++]).size();
       }
-      fill_at_once(entries.first(count), token, *batch);
+      co_await fill_at_once(entries.first(count), token, *batch);
       entries = entries.subspan(count);
     }
   }
@@ -72,6 +74,8 @@ class Reads {
   using State = TierEntry::State;
   static constexpr std::size_t most_bytes_in_flight = std::size_t{1} << 20;
   static constexpr std::size_t most_bytes_through_lua = 2048;
+  /// Tags must outlast the load, however short the TTL is.
+  static constexpr Duration longest_usual_load{30'000};
 
   /// A tag's token and name, as an entry recorded them.
   struct Stamp {
@@ -85,7 +89,7 @@ class Reads {
     return entry.ttl > Duration{0} ? entry.bytes.value_or("") : "";
   }
 
-  void fill_at_once(TierEntries entries, const std::string& token, Batch& batch) const {
+  Procedure fill_at_once(TierEntries entries, const std::string& token, Batch& batch) const {
     keys_.in_parts(entries, [&](TierEntries part) {
       std::vector<std::string> drafts;
       drafts.reserve(part.size());
@@ -96,15 +100,20 @@ class Reads {
       words.word(keys_.channel);
       for (std::size_t at = 0; const TierEntry* entry : part) {
         words.word(milliseconds(entry->ttl)).word(drafts[at]);
-        drafts[at++].empty() && entry->ttl > Duration{0}
-            ? words.word(Body::head(*entry, entry->note), row_of(*entry))
-            : words.word("");
+        if (drafts[at++].empty() && entry->ttl > Duration{0}) {
+          words.word(Body::head(*entry, entry->note), row_of(*entry));
+        } else {
+          words.word("");
+        }
       }
     });
-    keys_.router.run(batch);
+    for (const TierEntry* entry : entries) {
+      if (entry->ttl > Duration{0}) add_stamping(batch, tag_keys({&entry, 1}), token, entry->ttl);
+    }
+    co_await trips_.make(batch);
     const std::string answers = letters_of(batch, Script::fill, entries.size());
     for (std::size_t at = 0; at < entries.size(); ++at) {
-      entries[at]->state = answers[at] == 'y' ? State::present : State::missing;
+      entries[at]->state = answers[at] == 'y' ? State::present : state_of(answers[at]);
     }
   }
 
@@ -125,6 +134,7 @@ class Reads {
     if (answer == 'y') return State::leased;
     if (answer == 'l') return State::loading;
     if (answer == 'a') return State::absent;
+    if (answer == 'f') return State::full;
     return answer == 'm' ? State::missing : State::writing;
   }
 
@@ -175,13 +185,13 @@ class Reads {
     }
   }
 
-  void check_tags(std::span<const Stamp> tags) const {
+  Procedure check_tags(std::span<const Stamp> tags) const {
     Batch batch;
     keys_.in_parts(tags, [&](std::span<const Stamp> part) {
       Pipeline& words = batch.add(keys_.slot(part.front().key), 1 + part.size()).word("MGET");
       for (const Stamp& tag : part) words.word(tag.key);
     });
-    keys_.router.run(batch);
+    co_await trips_.make(batch);
     auto next = batch.commands.begin();
     keys_.in_parts(tags, [&](std::span<const Stamp> part) {
       for (std::size_t at = 0; at < part.size(); ++at) {
@@ -195,20 +205,30 @@ class Reads {
     });
   }
 
-  /// Notes in each entry its tags' tokens, or sets it to `writing`.
-  void stamp_tags(TierEntries entries, const std::string& token) const {
-    std::vector<std::string> tags;
-    for (TierEntry* entry : entries) {
-      entry->state = State::missing;
-      for (const std::string& tag : entry->tags) tags.push_back(keys_.tag_key(tag));
+  [[nodiscard]] std::vector<std::string> tag_keys(std::span<const TierEntry* const> entries) const {
+    std::vector<std::string> names;
+    for (const TierEntry* entry : entries) {
+      for (const std::string& tag : entry->tags) names.push_back(keys_.tag_key(tag));
     }
-    if (tags.empty()) return;
-    Batch batch;
-    keys_.in_parts(std::span{tags}, [&](std::span<std::string> part) {
-      keys_.call(batch, Script::stamp_tags, token, 1, "", part)
-          .word(milliseconds(entries.front()->ttl));
+    return names;
+  }
+
+  /// Asks for the tags' tokens, and makes those last for at least `ttl`.
+  void add_stamping(Batch& batch, const std::vector<std::string>& tags, const std::string& token,
+                    Duration ttl) const {
+    keys_.in_parts(std::span{tags}, [&](std::span<const std::string> part) {
+      keys_.call(batch, Script::stamp_tags, token, 1, "", part).word(milliseconds(ttl));
     });
-    keys_.router.run(batch);
+  }
+
+  /// Notes in each entry its tags' tokens, or sets it to `writing`.
+  Procedure stamp_tags(TierEntries entries, const std::string& token) const {
+    for (TierEntry* entry : entries) entry->state = State::missing;
+    const std::vector<std::string> tags = tag_keys(entries);
+    if (tags.empty()) co_return;
+    Batch batch;
+    add_stamping(batch, tags, token, std::max(entries.front()->ttl, longest_usual_load));
+    co_await trips_.make(batch);
     const std::string stamps = letters_of(batch, Script::stamp_tags, tags.size() * token_size);
     std::size_t at = 0;
     for (TierEntry* entry : entries) {
@@ -221,6 +241,7 @@ class Reads {
   }
 
   const Keyspace& keys_;
+  RoundTrips& trips_;
 };
 
 }  // namespace cachewright::detail::redis

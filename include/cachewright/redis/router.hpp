@@ -33,22 +33,22 @@ class Router {
   /// second try, since it may have closed its connections, restarted, or got a successor. Throws
   /// for an error.
   void run(Batch& batch) {
-    Stops asked;
+    Exchanges asked;
     std::vector<std::shared_ptr<Node>> failed;
     for (int round = 0; round < most_rounds; ++round) {
       // Nodes may disagree briefly.
       if (round > 2) std::this_thread::sleep_for(Duration{1 << round});
-      Stops stops = plan(batch, std::exchange(asked, {}));
-      exchange(stops);
+      Exchanges exchanges = plan(batch, std::exchange(asked, {}));
+      send_and_receive(exchanges);
       bool is_done = true;
       bool may_have_moved = false;
-      for (const Stop& stop : stops) {
+      for (const Exchange& each : exchanges) {
         try {
-          is_done = review(stop, asked, batch) && is_done;
+          is_done = review(each, asked, batch) && is_done;
         } catch (const Unavailable& error) {
-          if (is_a<Timeout>(error) || std::ranges::count(failed, stop.node) > 0) throw;
-          failed.push_back(stop.node);
-          start_over(stop);
+          if (is_a<Timeout>(error) || std::ranges::count(failed, each.node) > 0) throw;
+          failed.push_back(each.node);
+          start_over(each);
           is_done = false;
           may_have_moved = may_have_moved || !is_a<Refusal>(error);
         }
@@ -59,6 +59,14 @@ class Router {
     throw Unavailable{"the Redis cluster's nodes keep redirecting to each other"};
   }
 
+  /// Whether one of the batch's servers is being left alone, so that `run` would throw at once.
+  [[nodiscard]] bool needs_resting_node(const Batch& batch) const {
+    const std::shared_ptr<const Directory::Map> known = directory.map();
+    return std::ranges::any_of(batch.commands, [&](const Batch::Command& command) {
+      return known->nodes[known->topology.owner_of(command.slot)]->is_resting();
+    });
+  }
+
   const Address address;
   const Duration timeout;
   Directory directory;
@@ -66,85 +74,84 @@ class Router {
  private:
   static constexpr int most_rounds = 8;
 
-  struct Stop {
+  struct Exchange {
     std::shared_ptr<Node> node;
-    Parcel parcel;
+    NodeCommands part;
     std::exception_ptr failure{};
   };
-  using Stops = std::vector<Stop>;
+  using Exchanges = std::vector<Exchange>;
 
-  static void add(Stops& stops, const std::shared_ptr<Node>& node, const Batch& batch,
+  static void add(Exchanges& exchanges, const std::shared_ptr<Node>& node, const Batch& batch,
                   Batch::Command& command) {
-    auto stop = std::ranges::find(stops, node, &Stop::node);
-    if (stop == stops.end()) stop = stops.insert(stop, {node, {&batch}});
-    stop->parcel.commands.push_back(&command);
+    auto each = std::ranges::find(exchanges, node, &Exchange::node);
+    if (each == exchanges.end()) each = exchanges.insert(each, {node, {&batch}});
+    each->part.commands.push_back(&command);
   }
 
   /// Adds the unanswered commands to those that go to an importing node.
-  Stops plan(Batch& batch, Stops stops) const {
-    for (Stop& stop : stops) {
-      std::erase_if(stop.parcel.commands,
+  Exchanges plan(Batch& batch, Exchanges exchanges) const {
+    for (Exchange& each : exchanges) {
+      std::erase_if(each.part.commands,
                     [](const Batch::Command* command) { return !command->is_asked; });
     }
     const std::shared_ptr<const Directory::Map> known = directory.map();
     for (Batch::Command& command : batch.commands) {
       if (command.reply || command.is_asked) continue;
-      add(stops, known->nodes[known->topology.owner_of(command.slot)], batch, command);
+      add(exchanges, known->nodes[known->topology.owner_of(command.slot)], batch, command);
     }
-    return stops;
+    return exchanges;
   }
 
   /// Sends to all of the servers before it waits for any. One that fails does not hold up the
   /// others, but after a timeout no more are waited for.
-  static void exchange(Stops& stops) {
+  static void send_and_receive(Exchanges& exchanges) {
     bool is_late = false;
-    const auto attempt = [&](Stop& stop, auto step) {
+    const auto attempt = [&](Exchange& each, auto step) {
       try {
-        if (!stop.failure && !is_late) step();
+        if (!each.failure && !is_late) step();
       } catch (const Unavailable&) {
-        stop.failure = std::current_exception();
-        is_late = stop.node->is_resting();
+        each.failure = std::current_exception();
+        is_late = each.node->is_resting();
       }
     };
-    if (stops.size() == 1) {
-      Stop& only = stops.front();
-      return attempt(only, [&] { only.node->exchange(only.parcel); });
+    if (exchanges.size() == 1) {
+      Exchange& only = exchanges.front();
+      return attempt(only, [&] { only.node->exchange(only.part); });
     }
     // In one order, or two callers could each hold what the other needs.
-    std::ranges::sort(stops, {}, &Stop::node);
-    for (Stop& stop : stops) attempt(stop, [&] { stop.node->require_rested(); });
-    std::vector<Node::Loan> loans(stops.size());
-    for (std::size_t at = 0; Stop & stop : stops) {
+    std::ranges::sort(exchanges, {}, &Exchange::node);
+    for (Exchange& each : exchanges) attempt(each, [&] { each.node->require_rested(); });
+    std::vector<Node::Loan> loans(exchanges.size());
+    for (std::size_t at = 0; Exchange & each : exchanges) {
       Node::Loan& loan = loans[at++];
-      attempt(stop, [&] {
-        loan = stop.node->borrow();
-        loan->load(stop.parcel);
-        stop.node->use([&] { loan->depart(); });
+      attempt(each, [&] {
+        loan = each.node->borrow();
+        loan->queue(each.part);
+        each.node->use([&] { loan->send_queued(); });
       });
     }
-    for (std::size_t at = 0; Stop & stop : stops) {
+    for (std::size_t at = 0; Exchange & each : exchanges) {
       const Node::Loan& loan = loans[at++];
-      attempt(stop, [&] { stop.node->use([&] { loan->unload(stop.parcel); }); });
+      attempt(each, [&] { each.node->use([&] { loan->take_replies(each.part); }); });
     }
   }
 
   /// Returns whether all its commands are done. Those that were redirected lose their reply.
-  bool review(const Stop& stop, Stops& asked, const Batch& batch) {
-    if (stop.failure) std::rethrow_exception(stop.failure);
+  bool review(const Exchange& each, Exchanges& asked, const Batch& batch) {
+    if (each.failure) std::rethrow_exception(each.failure);
     bool is_done = true;
-    for (Batch::Command* command : stop.parcel.commands) {
+    for (Batch::Command* command : each.part.commands) {
       if (!command->reply) {
         command->is_asked = is_done = false;
         continue;
       }
-      if (command->reply->type != REDIS_REPLY_ERROR) continue;
+      if (command->is_answered()) continue;
       std::string_view rest = text_of(*command->reply);
       const std::string_view code = take_until(rest, ' ');
-      if (command->tolerated != nullptr && code == command->tolerated) continue;
-      if (code != "MOVED" && code != "ASK") throw_for(*command->reply, *stop.node);
+      if (code != "MOVED" && code != "ASK") throw_for(*command->reply, *each.node);
       take_until(rest, ' ');
       const auto target =
-          directory.redirect(*stop.node, announced_endpoint(rest, stop.node->endpoint),
+          directory.redirect(*each.node, announced_endpoint(rest, each.node->endpoint),
                              command->slot, code == "MOVED");
       command->is_asked = code == "ASK";
       command->reply.reset();
@@ -163,8 +170,8 @@ class Router {
     check_reply(error, name_of(node.endpoint));
   }
 
-  static void start_over(const Stop& stop) {
-    for (Batch::Command* command : stop.parcel.commands) {
+  static void start_over(const Exchange& each) {
+    for (Batch::Command* command : each.part.commands) {
       if (command->reply && command->reply->type == REDIS_REPLY_ERROR) command->reply.reset();
       command->is_asked = false;
     }

@@ -14,11 +14,13 @@
 #include <set>
 #include <thread>
 
-#include "cachewright/core/audience.hpp"
-#include "cachewright/redis/doorbell.hpp"
 #include "cachewright/redis/formats.hpp"
 #include "cachewright/redis/link.hpp"
 #include "cachewright/redis/router.hpp"
+#include "cachewright/redis/wake_pipe.hpp"
+#include "cachewright/runtime/latch.hpp"
+#include "cachewright/runtime/listeners.hpp"
+#include "cachewright/runtime/thread_state.hpp"
 
 namespace cachewright::detail::redis {
 
@@ -40,34 +42,59 @@ class Subscriber {
 
   ~Subscriber() {
     is_stopping_ = true;
-    doorbell_.ring();
+    wake_pipe_.wake();
     thread_.join();
   }
 
-  /// Throws if a server refuses; if it is only unreachable, the listener is subscribed later.
-  [[nodiscard]] Audience::Seat add(TierListener& listener, std::string channel, Duration period) {
-    const auto seat = audience.join(listener, std::move(channel), period);
+  /// Reports to `listener` until the result is destroyed. Throws if a server refuses; if it is only
+  /// unreachable, the listener is subscribed later.
+  [[nodiscard]] std::shared_ptr<void> add(TierListener& listener, std::string channel,
+                                          Duration period) {
+    const auto answer = std::make_shared<FirstAnswer>();
+    auto subscription = members_.add({listener, std::move(channel), period, answer});
     is_urgent_ = true;
-    doorbell_.ring();
-    try {
-      audience.await_answer(seat, deadline_in(router_.timeout));
-    } catch (...) {
-      audience.leave(seat);
-      throw;
-    }
-    return seat;
+    wake_pipe_.wake();
+    answer->given.wait_until(deadline_in(router_.timeout));
+    if (answer->given.is_open() && answer->refusal) std::rethrow_exception(answer->refusal);
+    return subscription;
   }
 
-  Audience audience;
+  void tell(std::string_view channel, const TierTargets& targets, const TierListener* except) {
+    members_.for_each([&](const Member& member) {
+      if (member.channel == channel && &member.listener != except)
+        member.listener.on_invalidated(targets);
+    });
+  }
 
  private:
-  using Member = Audience::Member;
+  struct FirstAnswer {
+    void give(const std::exception_ptr& its_refusal) noexcept {
+      if (given.is_open()) return;
+      refusal = its_refusal;
+      given.open();
+    }
+
+    Latch given;
+    std::exception_ptr refusal;
+  };
+
+  struct Member {
+    TierListener& listener;
+    std::string channel;
+    Duration period;
+    std::shared_ptr<FirstAnswer> answer;
+    /// The thread's own: in which era it asked, and got its answer. 0 is never.
+    unsigned requested_on = 0;
+    unsigned subscribed_on = 0;
+  };
+
   using Nodes = std::map<Endpoint, std::shared_ptr<Node>>;
   static constexpr Duration longest_period{1000};
   static constexpr Duration pause_after_failure{100};
   static constexpr Duration pause_after_change{20};
 
   void run() noexcept {
+    this_thread.is_upkeep = true;
     while (!is_stopping_) {
       Instant next = 0;
       attempt([&] { next = try_heartbeat(); });
@@ -124,13 +151,13 @@ class Subscriber {
       std::exchange(failure_, {}).rethrow();
     } catch (const std::exception& error) {
       const bool is_new = std::exchange(last_complaint_, error.what()) != error.what();
-      audience.for_each([&](Member& member) {
+      members_.for_each([&](Member& member) {
         if (is_new) member.listener.on_failure(error.what());
         // A member that came too late for this round is answered by the next.
         if (member.requested_on == 0) return;
-        audience.answer(member, is_a<InvalidArgument>(error)
-                                    ? std::make_exception_ptr(InvalidArgument{error.what()})
-                                    : nullptr);
+        member.answer->give(is_a<InvalidArgument>(error)
+                                ? std::make_exception_ptr(InvalidArgument{error.what()})
+                                : nullptr);
       });
       return !is_a<Refusal>(error) || !std::ranges::all_of(links_, &Link::is_open);
     }
@@ -169,7 +196,7 @@ class Subscriber {
   Duration ping() {
     Duration period = longest_period;
     std::vector<std::string> channels;
-    audience.for_each([&](Member& member) {
+    members_.for_each([&](Member& member) {
       period = std::min(period, member.period);
       if (std::exchange(member.requested_on, era_) != era_) channels.push_back(member.channel);
     });
@@ -187,7 +214,7 @@ class Subscriber {
     std::vector<pollfd> sockets;
     for (const Link& link : links_) sockets.push_back({link.socket(), POLLIN, 0});
     const Duration left = std::min(Duration{deadline - precise_now()}, longest_period);
-    sockets = doorbell_.wait(std::move(sockets), left);
+    sockets = wake_pipe_.wait(std::move(sockets), left);
     auto socket = sockets.begin();
     for (Link& link : links_) {
       if (socket++->revents != 0) {
@@ -211,7 +238,7 @@ class Subscriber {
     if (router_.address.mode == Address::Mode::sentinel) attempt([&] { directory_.refresh(); });
     if (directory_.take_news_of_another_cluster()) {
       ++era_;
-      audience.for_each([](const Member& member) {
+      members_.for_each([](const Member& member) {
         member.listener.on_failure(
             "the Redis cluster has been made anew; joining it, and emptying the in-process tier");
       });
@@ -243,32 +270,32 @@ class Subscriber {
     on_round_(sent, successors);
     ids_ = std::move(ids);
     // A replay's notices are this client's own, and a server may have been a replica meanwhile.
-    if (!successors.empty()) audience.for_each([](Member& member) { member.subscribed_on = 0; });
+    if (!successors.empty()) members_.for_each([](Member& member) { member.subscribed_on = 0; });
   }
 
   void beat(Instant sent) {
     last_complaint_.clear();
-    audience.for_each([&](Member& member) {
+    members_.for_each([&](Member& member) {
       if (member.requested_on != era_) return;
       if (std::exchange(member.subscribed_on, era_) != era_) {
         member.listener.on_invalidated({.everything = true});
       }
       member.listener.on_heartbeat(sent);
-      audience.answer(member, nullptr);
+      member.answer->give(nullptr);
     });
   }
 
   void deliver(std::string_view channel, std::string_view notice) {
     if (channel == flush_channel) {
       is_urgent_ = true;  // It may be loading a snapshot, which its id will show.
-      audience.for_each(
+      members_.for_each(
           [](const Member& member) { member.listener.on_invalidated({.everything = true}); });
     } else if (notice.empty()) {
-      audience.for_each([&](const Member& member) {
+      members_.for_each([&](const Member& member) {
         if (member.channel == channel) member.listener.on_filled();
       });
     } else if (const TierTargets targets = read_notice(notice, origin_); !targets.empty()) {
-      audience.tell(channel, targets, nullptr);
+      tell(channel, targets, nullptr);
     }
   }
 
@@ -276,7 +303,8 @@ class Subscriber {
   Directory& directory_;
   const std::string origin_;
   const OnRound on_round_;
-  Doorbell doorbell_;
+  Listeners<Member> members_;
+  WakePipe wake_pipe_;
   std::atomic<bool> is_stopping_{false};
   std::atomic<bool> is_urgent_{false};  // The next heartbeat is not to wait.
 

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <string>
 
-#include "cachewright/core/time.hpp"
 #include "cachewright/redis/failures.hpp"
+#include "cachewright/runtime/system.hpp"
 
 namespace cachewright::detail::redis {
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "cachewright/core/shared_tier.hpp"
+#include "cachewright/core/scoped.hpp"
+#include "cachewright/ports/shared_tier.hpp"
 #include "cachewright/redis/client.hpp"
 #include "cachewright/redis/requirements.hpp"
 
@@ -12,34 +13,47 @@ class Tier final : public SharedTier {
   Tier(std::shared_ptr<Client> client, const std::string& name)
       : client_{std::move(client)}, keys_{client_->router, name} {}
 
-  void read(TierEntries entries, bool with_ttl) override { Reads{here()}.read(entries, with_ttl); }
+  void read(TierEntries entries, bool with_ttl) override {
+    run({.kind = Kind::read, .entries = entries, .flag = with_ttl});
+  }
 
   void lease(TierEntries entries, const std::string& token, Duration duration,
              bool refresh) override {
-    Reads{here()}.lease(entries, token, duration, refresh);
+    const TierWriter writer{token};
+    run({Kind::lease, entries, nullptr, &writer, duration, refresh});
   }
 
   void extend(std::span<const std::string> keys, const std::string& token,
               Duration duration) override {
-    run_on(keys, Script::extend, token, milliseconds(duration));
+    const TierTargets targets{{keys.begin(), keys.end()}};
+    const TierWriter writer{token};
+    run({Kind::extend, {}, &targets, &writer, duration});
   }
 
   void fill(TierEntries entries, const std::string& token) override {
-    Batch batch;
-    Reads{here()}.fill(entries, token, batch);
+    const TierWriter writer{token};
+    run({Kind::fill, entries, nullptr, &writer});
   }
 
   void fence(const TierTargets& targets, const TierWriter& writer, Duration duration,
              bool again) override {
-    if (writer.cache == nullptr)
-      client_->recent.add(here().name, targets);  // A cache also settles.
-    write({targets.keys, targets.tags}, writer,
-          [&](Writes writes) { writes.fence(targets, duration, again); });
+    run({Kind::fence, {}, &targets, &writer, duration, again});
   }
 
   void settle(const TierTargets& targets, const TierWriter& writer, TierEntry* written) override {
-    client_->recent.add(here().name, targets);
-    write(targets, writer, [&](Writes writes) { writes.settle(targets, written); });
+    run({Kind::settle, {&written, written != nullptr ? 1U : 0U}, &targets, &writer});
+  }
+
+  /// The requests share their round trips.
+  void run_all(TierRequests requests) override {
+    if (requests.size() == 1) return note_failure(*requests[0], [&] { run(*requests[0]); });
+    RoundTrips trips{here().router, true};
+    std::vector<Procedure> procedures;
+    procedures.reserve(requests.size());
+    for (const TierRequest* request : requests) procedures.push_back(start(*request, trips));
+    trips.make_all();
+    for (std::size_t at = 0; at < requests.size(); ++at)
+      note_failure(*requests[at], [&] { procedures[at].check(); });
   }
 
   void inspect(TierEntry& entry) override {
@@ -67,8 +81,9 @@ class Tier final : public SharedTier {
 
   bool fill_filter(std::span<const std::string> keys, const std::string& token,
                    bool is_complete) override {
-    bool stands =
-        run_on(keys, Script::fill_filter, token, flag(false)).find('n') == std::string::npos;
+    Batch adding;
+    add_calls(adding, keys, Script::fill_filter, token, flag(false));
+    bool stands = answer_to(adding).find('n') == std::string::npos;
     if (!stands || !is_complete) return stands;
     keys_.for_every_slot(
         [&](Batch& batch, HashSlot slot) {
@@ -101,12 +116,14 @@ class Tier final : public SharedTier {
 
   std::shared_ptr<void> listen(TierListener& listener, Duration period) override {
     require_commands(here());
-    const auto seat = client_->subscriber.add(listener, keys_.channel, period);
-    return {&listener,
-            [client = client_, seat](void*) { client->subscriber.audience.leave(seat); }};
+    // The subscription ends before the client can.
+    return std::make_shared<std::pair<std::shared_ptr<Client>, std::shared_ptr<void>>>(
+        client_, client_->subscriber.add(listener, keys_.channel, period));
   }
 
  private:
+  using Kind = TierRequest::Kind;
+
   [[nodiscard]] const Keyspace& here() const {
     client_->home.require_here("this Redis client");
     return keys_;
@@ -119,29 +136,63 @@ class Tier final : public SharedTier {
     return answer;
   }
 
-  std::string run_on(std::span<const std::string> keys, Script script, const std::string& token,
-                     std::string_view argument) const {
-    Batch batch;
+  void add_calls(Batch& batch, std::span<const std::string> keys, Script script,
+                 const std::string& token, std::string_view argument) const {
     here().in_parts(keys, [&](auto part) {
       keys_.call(batch, script, token, 1, keys_.entry_prefix, part).word(argument);
     });
-    return answer_to(batch);
+  }
+
+  template <std::invocable Step>
+  static void note_failure(TierRequest& request, Step step) noexcept {
+    try {
+      request.failure = nullptr;
+      step();
+    } catch (...) {
+      request.failure = std::current_exception();
+    }
+  }
+
+  void run(const TierRequest& request) {
+    RoundTrips at_once{here().router, false};
+    start(request, at_once).check();
+  }
+
+  Procedure start(const TierRequest& request, RoundTrips& trips) {
+    if (request.kind == Kind::fence || request.kind == Kind::settle) return write(request, trips);
+    return read_or_fill(request, trips);
+  }
+
+  Procedure read_or_fill(const TierRequest& request, RoundTrips& trips) {
+    const Reads reads{keys_, trips};
+    Batch batch;
+    if (request.kind == Kind::read) {
+      co_await reads.read(request.entries, request.flag);
+    } else if (request.kind == Kind::lease) {
+      co_await reads.lease(request.entries, request.writer->token, request.duration, request.flag);
+    } else if (request.kind == Kind::fill) {
+      co_await reads.fill(request.entries, request.writer->token, batch);
+    } else {
+      add_calls(batch, request.targets->keys, Script::extend, request.writer->token,
+                milliseconds(request.duration));
+      co_await trips.make(batch);
+    }
   }
 
   /// Also tells this client's other caches.
-  template <class Step>
-  void write(const TierTargets& targets, const TierWriter& writer, Step step) {
-    const auto tell = [&] {
-      client_->subscriber.audience.tell(keys_.channel, targets, writer.cache);
-    };
-
-    try {
-      step(Writes{here(), client_->origin, writer.token});
-    } catch (const Unavailable&) {
-      tell();  // The script may have run.
-      throw;
+  Procedure write(const TierRequest& request, RoundTrips& trips) {
+    const TierTargets& targets = *request.targets;
+    const TierListener* const own = request.writer->cache;
+    const bool is_fence = request.kind == Kind::fence;
+    if (!is_fence || own == nullptr) client_->recent.add(keys_.name, targets);  // A cache settles.
+    Writes writes{keys_, trips, client_->origin, request.writer->token};
+    // Also after a failure, since the script may have run.
+    const OnExit telling{[&] { client_->subscriber.tell(keys_.channel, targets, own); }};
+    if (is_fence) {
+      co_await writes.fence(targets, request.duration, request.flag);
+    } else {
+      co_await writes.settle(targets, request.entries.empty() ? nullptr : request.entries.front());
     }
-    tell();
   }
 
   const std::shared_ptr<Client> client_;

@@ -9,44 +9,64 @@ namespace cachewright::detail::redis {
 class Writes {
  public:
   /// Notices carry `origin`, so that their sender can skip them.
-  Writes(const Keyspace& keys, std::string_view origin, const std::string& token) noexcept
-      : keys_{keys}, origin_{origin}, token_{token} {}
+  Writes(const Keyspace& keys, RoundTrips& trips, std::string_view origin,
+         const std::string& token) noexcept
+      : keys_{keys}, trips_{trips}, origin_{origin}, token_{token} {}
 
-  /// See `SharedTier` for these two.
-  void fence(const TierTargets& targets, Duration duration, bool again) {
-    add(Script::fence, targets, milliseconds(duration), flag(again));
-    send();
+  /// See `SharedEntries` for these two.
+  Procedure fence(const TierTargets& targets, Duration duration, bool again) {
+    const std::string lasting = milliseconds(duration);
+    co_await run(Script::fence, targets, lasting, flag(again), nullptr);
   }
 
-  void settle(const TierTargets& targets, TierEntry* written) {
+  Procedure settle(const TierTargets& targets, TierEntry* written) {
     if (targets.everything) clear();
-    // The script turns an undisturbed intent into a lease.
-    add(Script::settle, targets, written != nullptr ? "1000" : "0", "");
-    if (written == nullptr) return send();
-    Reads{keys_}.fill({&written, 1}, token_, batch_);
-    finish_batch();
+    // The script turns an undisturbed fence into a lease.
+    return run(Script::settle, targets, written != nullptr ? "1000" : "0", "", written);
   }
 
  private:
   static constexpr std::size_t most_keys_in_flight = 4096;
 
-  void add(Script script, const TierTargets& targets, std::string_view first,
-           std::string_view second) {
-    const auto call = [&](const TierTargets& part, std::string_view prefix,
-                          const std::vector<std::string>& names) {
-      if (in_flight_ >= most_keys_in_flight) send();
-      in_flight_ += names.size();
-      keys_.call(batch_, script, token_, 4, prefix, names)
+  using Names = std::span<const std::string>;
+
+  /// The script gets `first` and `second` as its last arguments.
+  Procedure run(Script script, const TierTargets& targets, std::string_view first,
+                std::string_view second, TierEntry* written) {
+    const Reads reads{keys_, trips_};
+    for (Names keys = targets.keys, tags = targets.tags; !keys.empty() || !tags.empty();) {
+      Batch batch;
+      const Names some_keys = take(keys, most_keys_in_flight);
+      add(batch, script, some_keys, take(tags, most_keys_in_flight - some_keys.size()), first,
+          second);
+      if (written != nullptr) {
+        co_await reads.fill(TierEntries{&written, 1}, token_, batch);
+      } else {
+        co_await trips_.make(batch);
+      }
+      Batch endings = filter_endings(batch);
+      co_await trips_.make(endings);
+    }
+  }
+
+  static Names take(Names& names, std::size_t most) noexcept {
+    const Names taken = names.first(std::min(most, names.size()));
+    names = names.subspan(taken.size());
+    return taken;
+  }
+
+  void add(Batch& batch, Script script, Names keys, Names tags, std::string_view first,
+           std::string_view second) const {
+    const auto call = [&](const TierTargets& part, std::string_view prefix, Names names) {
+      keys_.call(batch, script, token_, 4, prefix, names)
           .word(keys_.channel)
           .word(write_notice(origin_, part))
           .word(first)
           .word(second);
     };
-    keys_.in_parts(std::span{targets.keys}, [&](auto part) {
-      const TierTargets some{{part.begin(), part.end()}};
-      call(some, keys_.entry_prefix, some.keys);
-    });
-    keys_.in_parts(std::span{targets.tags}, [&](auto part) {
+    keys_.in_parts(
+        keys, [&](Names part) { call({{part.begin(), part.end()}}, keys_.entry_prefix, part); });
+    keys_.in_parts(tags, [&](Names part) {
       std::vector<std::string> names;
       names.reserve(part.size());
       for (const std::string& tag : part) names.push_back(keys_.tag_key(tag));
@@ -54,25 +74,17 @@ class Writes {
     });
   }
 
-  void send() {
-    if (batch_.commands.empty()) return;
-    keys_.router.run(batch_);
-    finish_batch();
-  }
-
   /// While a slot moves, a script may not reach its filter, so the filter has to end.
-  void finish_batch() {
+  [[nodiscard]] Batch filter_endings(const Batch& answered) const {
     Batch endings;
-    for (const Batch::Command& command : batch_.commands) {
-      if (text_of(*command.reply) == "moving") {
+    for (const Batch::Command& command : answered.commands) {
+      if (text_of(*command.reply) == "moving")
         endings.add(command.slot, 2).word("UNLINK").word(keys_.generation_key(command.slot));
-      }
     }
-    batch_ = {};
-    in_flight_ = 0;
-    if (!endings.commands.empty()) keys_.router.run(endings);
+    return endings;
   }
 
+  /// It is rare, so it makes round trips of its own.
   void clear() const {
     keys_.for_every_slot(
         [&](Batch& batch, HashSlot slot) {
@@ -91,10 +103,9 @@ class Writes {
   }
 
   const Keyspace& keys_;
+  RoundTrips& trips_;
   std::string_view origin_;
   const std::string& token_;
-  Batch batch_;
-  std::size_t in_flight_ = 0;
 };
 
 }  // namespace cachewright::detail::redis

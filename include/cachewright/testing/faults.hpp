@@ -4,10 +4,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <thread>
 
 #include "cachewright/core/error.hpp"
-#include "cachewright/core/time.hpp"
+#include "cachewright/runtime/system.hpp"
 
 namespace cachewright::testing {
 
@@ -54,7 +53,7 @@ class Faults {
 
   /// Makes each such call sleep first, in real time.
   void delay(Call call, Duration span) {
-    before(call, [span] { std::this_thread::sleep_for(span); });
+    before(call, [span] { detail::sleep_for(span); });
   }
 
   /// How many such calls have begun.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "cachewright/core/audience.hpp"
-#include "cachewright/core/clock.hpp"
+#include "cachewright/cachewright.hpp"
+#include "cachewright/runtime/listeners.hpp"
 #include "cachewright/testing/faults.hpp"
 
 namespace cachewright::testing {
@@ -57,7 +57,7 @@ class MemoryTier : public SharedTier {
           store(own, *entry, std::exchange(own.lease, {})->tags);
       }
     });
-    audience_.for_each([](const auto& member) { member.listener.on_filled(); });
+    listeners_.for_each([](TierListener* listener) { listener->on_filled(); });
   }
 
   void fence(const TierTargets& targets, const TierWriter& writer, Duration duration,
@@ -130,14 +130,19 @@ class MemoryTier : public SharedTier {
       if (!std::exchange(was_down, is_down) && is_down) listener.on_failure("the fake is down");
       return detail::after(detail::precise_now(), period);
     };
-    const auto seat = audience_.join(listener, "", period);
-    const auto job = std::make_shared<detail::Job>(detail::Clock{nullptr}, beat);
-    job->run_by(beat());
-    return {&listener, [this, job, seat](void*) {
-              job->cancel();
-              audience_.leave(seat);
-            }};
+    struct Subscription {
+      std::shared_ptr<void> membership;
+      std::optional<detail::Job> heartbeats;
+    };
+    const auto subscription = std::make_shared<Subscription>();
+    subscription->membership = listeners_.add(&listener);
+    subscription->heartbeats.emplace(detail::Clock{nullptr}, detail::Work::upkeep, beat)
+        .run_by(beat());
+    return subscription;
   }
+
+  /// Meanwhile it takes no new lease or value, as Redis does at its `maxmemory`.
+  void set_full(bool is_full) noexcept { is_full_ = is_full; }
 
   Faults faults;
 
@@ -221,6 +226,7 @@ class MemoryTier : public SharedTier {
     if (own.value && entry.note != std::to_string(own.version)) return State::missing;
     if (!own.value && !filter_.token.empty() && !filter_.keys.contains(entry.key))
       return State::absent;
+    if (is_full_) return State::full;
     if (!refresh) own.value.reset();
     own.lease = std::move(lease);
     return State::leased;
@@ -228,6 +234,8 @@ class MemoryTier : public SharedTier {
 
   void store(Cell& own, TierEntry& entry, Versions tags) const {
     if (entry.ttl <= Duration{0}) return;
+    entry.state = State::full;
+    if (is_full_) return;
     own.value = {entry.bytes ? std::make_shared<const std::string>(*entry.bytes) : nullptr, now(),
                  in(entry.ttl), std::move(tags)};
     ++own.version;
@@ -256,7 +264,9 @@ class MemoryTier : public SharedTier {
         if (!filter->token.empty()) filter->keys.insert(targets.keys.begin(), targets.keys.end());
       }
       lock.unlock();
-      audience_.tell("", targets, writer.cache);
+      listeners_.for_each([&](TierListener* listener) {
+        if (listener != writer.cache) listener->on_invalidated(targets);
+      });
     });
   }
 
@@ -269,7 +279,8 @@ class MemoryTier : public SharedTier {
   }
 
   const detail::Clock clock_;
-  detail::Audience audience_;
+  detail::Listeners<TierListener*> listeners_;
+  std::atomic<bool> is_full_{false};
   std::mutex mutex_;  // Guards all below.
   Cells keys_;
   Cells tags_;

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "cachewright/core/store.hpp"
+#include "cachewright/ports/store.hpp"
 #include "cachewright/testing/violation.hpp"
 
 namespace cachewright::testing {

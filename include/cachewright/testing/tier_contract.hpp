@@ -4,8 +4,8 @@
 #include <mutex>
 #include <thread>
 
-#include "cachewright/core/random.hpp"
-#include "cachewright/core/shared_tier.hpp"
+#include "cachewright/ports/shared_tier.hpp"
+#include "cachewright/runtime/random.hpp"
 #include "cachewright/testing/violation.hpp"
 
 namespace cachewright {

@@ -4,7 +4,7 @@
 #include <deque>
 #include <mutex>
 
-#include "cachewright/core/change_log.hpp"
+#include "cachewright/ports/change_log.hpp"
 
 namespace cachewright::detail {
 

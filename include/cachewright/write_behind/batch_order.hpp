@@ -36,7 +36,7 @@ namespace cachewright::detail {
 /// unknown ways, merging has changed their order, so the refused ones get further turns.
 class SecondChances {
  public:
-  SecondChances(Delivery& delivery, ChangeLog& log, WriteRules::Merging merging) noexcept
+  SecondChances(Delivery& delivery, ChangeLog& log, WriteRules::Merging merging)
       : delivery_{delivery}, log_{log}, merging_{merging} {}
 
   /// To the changes that have been refused since the last call.

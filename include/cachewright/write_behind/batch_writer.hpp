@@ -8,8 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "cachewright/core/clock.hpp"
-#include "cachewright/core/transaction.hpp"
+#include "cachewright/engine/tier_link.hpp"
+#include "cachewright/engine/unit_of_work.hpp"
+#include "cachewright/runtime/clock.hpp"
 #include "cachewright/write_behind/batch_order.hpp"
 #include "cachewright/write_behind/options.hpp"
 #include "cachewright/write_behind/sibling_wait.hpp"
@@ -28,6 +29,9 @@ class FlushedCache {
   /// this process. If `change` throws, or the shared tier fails, `settle` does not run.
   virtual void write(const Keys& keys, const std::function<void()>& change,
                      const std::function<void()>& settle) = 0;
+
+  /// The store's rules, as they are now.
+  virtual void note_rules(const WriteRules& rules) = 0;
 };
 
 /// Takes one batch at a time from the log to the store. A change leaves the log only after the
@@ -55,6 +59,7 @@ class BatchWriter {
     if (is_in_doubt_ && log_.pending() > 0) settle_by_receipt();
     if (std::exchange(is_in_doubt_, false)) log_.put_back();
     rules_ = std::move(rules);
+    parts_.cache.note_rules(rules_);
     log_.merge_by(rules_);
   }
 
@@ -152,8 +157,8 @@ class BatchWriter {
     }
     follows_unknown_ = delivery.may_land_later;
     if (delivery.may_land_later) {
-      paused_until = after(parts_.clock.exact_now(), intent_duration);
-      if (UnitOfWork* unit = UnitOfWork::current()) unit->may_land_later = true;
+      paused_until = after(parts_.clock.exact_now(), fence_duration);
+      if (UnitOfWork* unit = UnitOfWork::current()) unit->note_unknown_outcome();
     }
     return outage;
   }
@@ -186,15 +191,15 @@ class BatchWriter {
     return progress;
   }
 
-  void announce(const DeadLetter& letter, Fate fate) noexcept {
+  void announce(const DeadLetter& letter, Fate fate) {
     const bool is_dead = fate != Fate::waiting;
+    if (is_dead) has_new_dead_letters = true;
     report(parts_.on_event,
            {Event::Kind::warning,
             "the change to key " + letter.key +
                 (is_dead ? " is a dead letter: " : " is set aside, to be tried again: ") +
                 letter.reason});
     if (!is_dead) return;
-    has_new_dead_letters = true;
     try {
       if (parts_.options.on_dead_letter) parts_.options.on_dead_letter(letter);
     } catch (...) {

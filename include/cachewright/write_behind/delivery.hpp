@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "cachewright/core/random.hpp"
 #include "cachewright/core/scoped.hpp"
+#include "cachewright/runtime/random.hpp"
 #include "cachewright/write_behind/failure.hpp"
 #include "cachewright/write_behind/receipt.hpp"
 

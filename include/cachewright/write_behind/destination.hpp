@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "cachewright/core/change_log.hpp"
 #include "cachewright/core/error.hpp"
+#include "cachewright/ports/change_log.hpp"
 
 namespace cachewright::detail {
 

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
 #include <functional>
 #include <limits>
 #include <memory>
 #include <mutex>
 
-#include "cachewright/core/change_log.hpp"
-#include "cachewright/core/clock.hpp"
-#include "cachewright/core/listeners.hpp"
+#include "cachewright/ports/change_log.hpp"
+#include "cachewright/runtime/clock.hpp"
+#include "cachewright/runtime/listeners.hpp"
 
 namespace cachewright::detail {
 
@@ -64,7 +63,7 @@ class FlushRequests {
   const std::shared_ptr<ChangeLog> log_;
   std::atomic<bool> wants_retry_{false};
   std::mutex mutex_;  // Guards all below.
-  std::condition_variable progressed_;
+  ConditionVariable progressed_;
   std::int64_t settled_ = 0;
   std::int64_t first_waiting_ = 0;
   std::int64_t wanted_ = 0;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "cachewright/core/scoped.hpp"
 #include "cachewright/write_behind/backlog_age.hpp"
 #include "cachewright/write_behind/batch_writer.hpp"
 #include "cachewright/write_behind/flush_requests.hpp"
@@ -35,7 +36,9 @@ class Flusher {
   ~Flusher() {
     stop_at_ = deadline_in(options_.shutdown_timeout);
     log_.stop_upkeep_at(stop_at_);
-    attempt([&] { parts_.requests.await_all(options_.shutdown_timeout); });
+    // A hook that calls `exit` gets here from inside the job, which cannot wait for itself.
+    if (!job_.is_running_here())
+      attempt([&] { parts_.requests.await_all(options_.shutdown_timeout); });
     stop_at_ = Deadline{};
     serving_.reset();
     job_.cancel();
@@ -86,19 +89,24 @@ class Flusher {
 
   template <class Work>
   bool attempt(Work work) noexcept {
-    bool has_succeeded = true;
     try {
+      const OnExit warning{[&] { pass_on_warnings(); }};
       work();
+      return true;
     } catch (...) {
-      has_succeeded = false;
       report_current_error(parts_.on_event);
+      return false;
     }
-    for (const std::string& warning : log_.take_warnings())
-      report(parts_.on_event, {Event::Kind::warning, warning});
-    return has_succeeded;
   }
 
-  Instant run() noexcept {
+  void pass_on_warnings() noexcept try {
+    for (const std::string& warning : log_.take_warnings())
+      report(parts_.on_event, {Event::Kind::warning, warning});
+  } catch (...) {
+    report_current_error(parts_.on_event);
+  }
+
+  Instant run() {
     asked_ = Pace::none;
     if (should_stop()) return end_of_time;
     if (now() < writer_.paused_until) return writer_.paused_until;
@@ -156,7 +164,7 @@ class Flusher {
   Backoff backoff_;  // The job's own, as are the next two.
   Backoff retry_backoff_;
   Instant retry_at_ = 0;
-  Job job_{parts_.clock, [this] { return run(); }};
+  Job job_{parts_.clock, Work::user_code, [this] { return run(); }};
   BatchWriter writer_{{log_,
                        parts_.destination,
                        parts_.cache,

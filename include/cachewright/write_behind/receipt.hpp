@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "cachewright/codec/value_bytes.hpp"
-#include "cachewright/core/change_log.hpp"
+#include "cachewright/ports/change_log.hpp"
 
 namespace cachewright::detail {
 

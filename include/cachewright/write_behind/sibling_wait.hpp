@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 
-#include "cachewright/core/change_log.hpp"
-#include "cachewright/core/listeners.hpp"
+#include "cachewright/ports/change_log.hpp"
+#include "cachewright/runtime/listeners.hpp"
 
 namespace cachewright::detail {
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -10,8 +8,8 @@
 #include "cachewright/codec/key_text.hpp"
 #include "cachewright/codec/stored_fields.hpp"
 #include "cachewright/codec/value_bytes.hpp"
-#include "cachewright/core/store.hpp"
 #include "cachewright/core/synchronous.hpp"
+#include "cachewright/ports/store.hpp"
 #include "cachewright/write_behind/destination.hpp"
 
 namespace cachewright::detail {
@@ -45,20 +43,12 @@ class StoreDestination final : public Destination {
   explicit StoreDestination(Store& store) : store_{store} {}
 
   [[nodiscard]] Abilities abilities() const noexcept override {
-    return {has_transactions, saves_many, erases_many, is_table};
+    return {HasTransactions<Store>, SavesMany<Store, Key, Value>, ErasesMany<Store, Key>, is_table};
   }
 
   WriteRules ask_rules() override {
-    auto rules = std::make_shared<WriteRules>();
-    if constexpr (is_table) *rules = table_.rules();
-    const std::lock_guard lock{mutex_};
-    return *(rules_ = std::move(rules));
-  }
-
-  /// As they last were. For any thread.
-  [[nodiscard]] std::shared_ptr<const WriteRules> rules() const {
-    const std::lock_guard lock{mutex_};
-    return rules_;
+    if constexpr (is_table) return table_.rules();
+    return {};
   }
 
   std::string inspect(const Change& change) override {
@@ -76,14 +66,7 @@ class StoreDestination final : public Destination {
     return false;
   }
 
-  void transaction(const std::function<void()>& work) override {
-    if constexpr (has_transactions) {
-      require_finished<decltype(store_.transaction(work))>();
-      store_.transaction(work);
-    } else {
-      work();
-    }
-  }
+  void transaction(const std::function<void()>& work) override { atomically_if_able(store_, work); }
 
   void write(Run run) override {
     if (!run.front()->value) return erase(keys_of(run));
@@ -93,7 +76,7 @@ class StoreDestination final : public Destination {
       if constexpr (is_table) return table_.save(rows, names_in(*run.front()));
       if constexpr (!is_table) fill_from_store(run, rows);
     }
-    save(rows);
+    save_all(store_, rows);
   }
 
   std::vector<std::exception_ptr> write_each(Run run) override {
@@ -119,15 +102,6 @@ class StoreDestination final : public Destination {
  private:
   using Keys = std::vector<Key>;
   using Rows = std::vector<std::pair<Key, Value>>;
-
-  static constexpr bool has_transactions =
-      requires(Store& store, const std::function<void()>& work) { store.transaction(work); };
-  static constexpr bool saves_many =
-      requires(Store& store, const Rows& rows) { store.save_many(rows); };
-  static constexpr bool erases_many =
-      requires(Store& store, const Keys& keys) { store.erase_many(keys); };
-  static constexpr bool loads_many =
-      requires(Store& store, const Keys& keys) { store.load_many(keys); };
 
   static Key key_of(const Change& change) {
     if (std::optional<Key> key = parse_key<Key>(change.key)) return std::move(*key);
@@ -162,25 +136,21 @@ class StoreDestination final : public Destination {
 
   void fill_from_store(Run run, Rows& rows) {
     std::vector<std::optional<Value>> stored;
-    if constexpr (loads_many) stored = store_.load_many(keys_of(run));
-    for (std::size_t at = 0; at < rows.size(); ++at) {
-      if constexpr (!loads_many) stored.emplace_back(store_.load(rows[at].first));
-      rows[at].second =
-          decode_change<Value>(run[at]->value.value(), std::move(stored.at(at))).value.value();
-    }
-  }
-
-  void save(const Rows& rows) {
-    if constexpr (saves_many) {
-      require_finished<decltype(store_.save_many(rows))>();
-      store_.save_many(rows);
+    if constexpr (LoadsMany<Store, Key>) {
+      stored = store_.load_many(keys_of(run));
+      require_one_for_each(stored.size(), rows.size());
     } else {
-      static_cast<void>(store_.save(rows.front().first, rows.front().second));
+      for (const auto& row : rows) stored.emplace_back(store_.load(row.first));
+    }
+    for (std::size_t at = 0; at < rows.size(); ++at) {
+      rows[at].second =
+          decode_change<Value>(run[at]->value.value(), std::move(stored[at])).value.value();
     }
   }
 
   void erase(const Keys& keys) {
-    if constexpr (erases_many) {
+    require_finished<decltype(store_.erase(keys.front()))>();
+    if constexpr (ErasesMany<Store, Key>) {
       require_finished<decltype(store_.erase_many(keys))>();
       store_.erase_many(keys);
     } else {
@@ -190,9 +160,6 @@ class StoreDestination final : public Destination {
 
   Store& store_;
   decltype(table_of(store_)) table_ = table_of(store_);
-  mutable std::mutex mutex_;
-  std::shared_ptr<const WriteRules> rules_ =
-      std::make_shared<WriteRules>();  // Guarded by `mutex_`.
 };
 
 }  // namespace cachewright::detail

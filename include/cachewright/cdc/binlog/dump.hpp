@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "cachewright/cdc/binlog/decoder.hpp"
-#include "cachewright/core/random.hpp"
 #include "cachewright/mysql/connection.hpp"
+#include "cachewright/runtime/random.hpp"
 
 namespace cachewright::detail::cdc {
 

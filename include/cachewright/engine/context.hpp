@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cachewright/core/platform.hpp"
+
+namespace cachewright::detail {
+
+class Leader;
+class UnitOfWork;
+
+/// What a call is made inside of. The engine gets it as an argument.
+struct Context {
+  UnitOfWork* unit = nullptr;
+  Leader* enclosing = nullptr;  // The read whose loader or hook makes the call.
+};
+
+/// How a blocking call finds its context, since user code lies between it and the call around it.
+CACHEWRIGHT_PROCESS_WIDE inline constinit thread_local Context thread_context{};
+
+/// Whether this thread is inside a loader.
+[[nodiscard]] bool is_in_a_loader() noexcept;
+
+}  // namespace cachewright::detail

@@ -1,0 +1,323 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cachewright/engine/async_reads.hpp"
+#include "cachewright/engine/auditor.hpp"
+#include "cachewright/engine/engine.hpp"
+#include "cachewright/engine/extensions.hpp"
+#include "cachewright/engine/filter_build.hpp"
+#include "cachewright/engine/read.hpp"
+#include "cachewright/engine/write.hpp"
+#include "cachewright/monitor/sampler.hpp"
+#include "cachewright/ports/store_notices.hpp"
+
+namespace cachewright::detail {
+
+/// The parts that a hit has no need of.
+class Engine::Inside {
+ public:
+  [[gnu::cold]] explicit Inside(Engine& engine)
+      : engine_{engine},
+        remote_{settings_.remote == nullptr ? nullptr
+                                            : new Remote{settings_, *engine.type_, local_,
+                                                         engine.trust_, *engine.monitor_}},
+        refresher_{settings_.refresh_ahead > Duration{0} ? make_refresher() : nullptr} {}
+  [[gnu::cold]] ~Inside() {}  // NOLINT(modernize-use-equals-default): compiled once, so.
+
+  [[nodiscard]] const Parts& parts() const noexcept { return parts_; }
+  [[nodiscard]] const LoadLimit& load_limit() const noexcept { return load_limit_; }
+  [[nodiscard]] Extensions& extensions() noexcept { return extensions_; }
+
+  [[gnu::cold]] void listen_to_store() {
+    const Source::OnChange on_change = [this](AnyKeys keys, bool everything) {
+      engine_.invalidate({keys, {}, everything});
+    };
+    if (engine_.source_) store_subscription_ = engine_.source_->listen(on_change);
+    if (store_subscription_) return;
+    store_subscription_ = caches_of_unknown_source().add(
+        {settings_.max_staleness, [this] { engine_.invalidate({.everything = true}); }});
+  }
+
+  [[gnu::cold]] void stop() noexcept {
+    store_subscription_.reset();
+    if (refresher_) refresher_->stop();
+    extensions_.stop();
+  }
+
+ private:
+  /// So that a refresh that hangs holds up no other.
+  static constexpr std::size_t refreshing_threads = 8;
+
+  [[gnu::cold]] BackgroundKeys* make_refresher() {
+    const Duration window = settings_.refresh_ahead;
+    BackgroundKeys::Pace pace{
+        refreshing_threads, {}, std::min(window / 16, Duration{50}), window / 4};
+    if (engine_.source_->can_batch()) pace.between_batches = pace.rest;
+    return new BackgroundKeys{*settings_.key_type, local_.clock(), pace,
+                              [this](AnyKeys keys) {
+                                Call call{settings_.timeout, &engine_.is_stopped_};
+                                read_all(parts_, *engine_.source_, {.is_refresh = true}, call, {},
+                                         keys, {});
+                              },
+                              engine_.monitor_->problems()};
+  }
+
+  Engine& engine_;
+  const Settings& settings_ = engine_.settings_;
+  const LoadLimit load_limit_ =
+      settings_.load_limit != nullptr ? *settings_.load_limit : LoadLimit{};
+  const RowRules rules_{settings_, *engine_.type_, engine_.source_.get()};
+  LocalState local_{settings_, *engine_.type_, engine_.values_, engine_.trust_};
+  Breaker store_breaker_{"the store", local_.clock(), 2, Duration{1000}};
+  const std::unique_ptr<Remote> remote_;
+  PostponedWrites postponed_{settings_, local_, remote_.get()};
+  const std::unique_ptr<BackgroundKeys> refresher_;
+  const Parts parts_{settings_,     *engine_.type_,        rules_,         *engine_.monitor_,
+                     local_,        load_limit_.permits(), store_breaker_, postponed_,
+                     remote_.get(), refresher_.get()};
+  Extensions extensions_;
+  std::shared_ptr<void> store_subscription_;
+};
+
+/// A cache's part in a unit of work.
+class WriteInUnit final : public UnitOfWork::Part {
+ public:
+  WriteInUnit(const void* owner, const Engine& engine)
+      : Part{owner},
+        engine_{engine.keep()},
+        call_{engine.settings().timeout},
+        write_{engine.parts()} {}
+
+  static void* operator new(std::size_t size) { return take_block(size); }
+  static void operator delete(void* block, std::size_t size) noexcept { give_block(block, size); }
+
+  [[nodiscard, gnu::noinline]] static WriteInUnit& of(UnitOfWork& unit, const Engine& engine) {
+    engine.require_here();
+    return unit.part_of<WriteInUnit>(&engine, engine);
+  }
+
+  [[gnu::noinline]] void add(const Targets& targets, Write::When when) {
+    write_.add(call_, targets, when).check();
+  }
+
+  Ref<Node> offer(const AnyKey& key, OwnedNode row, bool may_cache) {
+    return write_.offer(key, std::move(row), may_cache);
+  }
+
+  void finish(const UnitOfWork& unit) override {
+    write_.finish(call_, unit.may_land_later()).check();
+  }
+
+ private:
+  const Pin engine_;
+  Call call_;
+  Write write_;
+};
+
+CACHEWRIGHT_INLINE bool is_in_a_loader() noexcept {
+  return Leader::outermost_loading(thread_context.enclosing) != nullptr;
+}
+
+[[gnu::cold]] CACHEWRIGHT_INLINE Engine::Engine(std::unique_ptr<RowType> type,
+                                                const Settings& settings,
+                                                std::unique_ptr<Source> source)
+    : type_{std::move(type)},
+      source_{std::move(source)},
+      settings_{validated(settings, source_.get())},
+      monitor_{new Monitor{*settings.on_event}},
+      trust_{settings.remote == nullptr},
+      margin_{settings_.stale_if_error + settings.refresh_ahead},
+      values_{{*settings.value_type, settings.make_strategy, settings.capacity,
+               settings.has_weigher, settings.clock, settings.on_removal, &monitor_->problems()}},
+      inside_{new Inside{*this}} {}
+
+[[gnu::cold]] CACHEWRIGHT_INLINE Engine::~Engine() = default;
+
+[[gnu::cold]] CACHEWRIGHT_INLINE Engine::Owner Engine::make(std::unique_ptr<RowType> type,
+                                                            const Settings& settings,
+                                                            std::unique_ptr<Source> source) {
+  Owner engine{new Engine{std::move(type), settings, std::move(source)}};
+  engine->inside_->listen_to_store();
+  return engine;
+}
+
+/// A forked child leaves it alone.
+[[gnu::cold]] CACHEWRIGHT_INLINE void Engine::destroy(const Counted* engine) noexcept {
+  if (static_cast<const Engine*>(engine)->home_.is_here())
+    delete static_cast<const Engine*>(engine);
+}
+
+[[gnu::cold]] CACHEWRIGHT_INLINE void Engine::Close::operator()(Engine* engine) const noexcept {
+  engine->stop();
+  drop_reference(engine, destroy);
+}
+
+[[gnu::cold]] CACHEWRIGHT_INLINE void Engine::stop() noexcept {
+  if (!home_.is_here() || is_stopped_.exchange(true)) return;
+  inside_->stop();
+  values_.stop();
+  monitor_->stop();
+}
+
+CACHEWRIGHT_INLINE const Parts& Engine::parts() const noexcept {
+  return inside_->parts();
+}
+
+[[gnu::noinline]] CACHEWRIGHT_INLINE bool Engine::peek(const AnyKey& key, Instant now,
+                                                       Ref<Node>& value) {
+  if (trust_.is_observed()) inside_->extensions().on_read(key);
+  LocalState& local = parts().local;
+  Ref<Node> absence;
+  if (!local.is_trusted(now) || !local.find(key, now, Duration{0}, value, absence)) return false;
+  if (value && parts().refresher != nullptr) refresh_if_due(parts(), key, *value, now);
+  return true;
+}
+
+[[gnu::noinline]] CACHEWRIGHT_INLINE Ref<Node> Engine::read(AnyKey key, Instant now, Source* source,
+                                                            bool is_fresh) {
+  Ref<Node> value;
+  if (is_fresh && trust_.is_observed()) inside_->extensions().on_read(key);
+  if (!is_fresh && peek(key, now, value)) return value;
+  require_here();
+  const Pin alive = keep();
+  const std::string text{key.text};
+  if (key.object == nullptr) key.object = &text;
+  Miss miss{key};
+  Miss* only = &miss;
+  Call call{settings_.timeout};
+  read_blocking(parts(), source != nullptr ? *source : *source_, {is_fresh}, call, thread_context,
+                now, {&only, 1});
+  return std::move(miss.result);
+}
+
+CACHEWRIGHT_INLINE void Engine::read_many(AnyKeys keys, Source* source,
+                                          std::optional<double> jitter,
+                                          std::span<Ref<Node>> results) {
+  require_here();
+  const Pin alive = keep();
+  for (const AnyKey& key : trust_.is_observed() ? keys : AnyKeys{})
+    inside_->extensions().on_read(key);
+  Call call{settings_.timeout};
+  read_all(parts(), source != nullptr ? *source : *source_, {.jitter = jitter}, call,
+           thread_context, keys, results);
+}
+
+CACHEWRIGHT_INLINE void Engine::read_async(const AnyKey& key, Source* source,
+                                           std::unique_ptr<AsyncRequest> request) {
+  require_here();
+  inside_->extensions()
+      .get<AsyncReads>(Extensions::Place::async_reads, *this, parts())
+      .add(key, source != nullptr ? *source : *source_, std::move(request));
+}
+
+[[gnu::noinline]] CACHEWRIGHT_INLINE void Engine::begin_write(UnitOfWork& unit, AnyKeys keys) {
+  WriteInUnit& write = WriteInUnit::of(unit, *this);
+  if (source_) source_->before_write(unit, keys, settings_.timeout);
+  write.add({keys}, Write::When::before_change);
+}
+
+CACHEWRIGHT_INLINE void Engine::end_write(UnitOfWork& unit, AnyKeys keys) {
+  if (source_) source_->after_write(unit, keys);
+}
+
+CACHEWRIGHT_INLINE void Engine::name_written(const AnyKey& key) {
+  invalidate({{&key, 1}});
+  if (!source_) return;
+  UnitOfWork::run([&](UnitOfWork& unit) {
+    source_->before_write(unit, {&key, 1}, settings_.timeout);
+    source_->after_write(unit, {&key, 1});
+  });
+}
+
+CACHEWRIGHT_INLINE void Engine::announce(UnitOfWork& unit, AnyKeys keys) {
+  WriteInUnit::of(unit, *this).add({keys}, Write::When::before_change);
+}
+
+CACHEWRIGHT_INLINE Ref<Node> Engine::offer(UnitOfWork& unit, const AnyKey& key, OwnedNode row,
+                                           bool may_cache) {
+  return WriteInUnit::of(unit, *this).offer(key, std::move(row), may_cache);
+}
+
+[[gnu::noinline]] CACHEWRIGHT_INLINE void Engine::invalidate(const Targets& targets) {
+  const Write::When when =
+      UnitOfWork::current() != nullptr ? Write::When::after_change : Write::When::at_end;
+  const Pin alive = keep();
+  try {
+    UnitOfWork::run([&](UnitOfWork& unit) { WriteInUnit::of(unit, *this).add(targets, when); });
+  } catch (const std::bad_alloc&) {
+    // The store has changed, and there is no memory to say where.
+    parts().postponed.clear_after(settings_.double_delete_delay);
+    throw;
+  }
+}
+
+CACHEWRIGHT_INLINE bool Engine::build_filter(const FilterOptions& options, AnyKeys examples,
+                                             KeyScan scan) {
+  const FilterShape shape = shape_of(options);
+  require_here();
+  const Pin alive = keep();
+  require(UnitOfWork::current() == nullptr,
+          "a filter cannot be built from a transaction's snapshot");
+  require(!settings_.write_without_remote,
+          "a filter would miss the keys of writes made without the shared tier");
+  std::vector<std::string> spellings;
+  for (const AnyKey& key : examples) parts().rules.add_spelling_tag(key, spellings);
+  require(spellings.empty(), "a filter cannot serve keys that have several spellings");
+  if (parts().remote == nullptr) return build_local_filter(parts().local.filter(), shape, scan);
+  return build_shared_filter(parts().remote->link(), *type_, shape, scan);
+}
+
+CACHEWRIGHT_INLINE Stats Engine::stats() const {
+  Stats stats = monitor_->stats();
+  const LocalStats tier = values_.stats();
+  stats.local_hits = tier.hits + parts().local.absence_hits();
+  stats.removals = tier.removals;
+  stats.weight = values_.weight();
+  stats.capacity = settings_.capacity;
+  stats.loads_running = inside_->load_limit().running();
+  stats.loads_waiting = inside_->load_limit().waiting();
+  stats.loads_refused = inside_->load_limit().refused();
+  stats.is_store_breaker_open = parts().store_breaker.is_open();
+  stats.is_local_bypassed = !parts().local.is_trusted(values_.clock().now());
+  if (Remote* remote = parts().remote) {
+    stats.is_remote_breaker_open = remote->link().is_breaker_open();
+    stats.is_remote_full = remote->link().is_full();
+  }
+  return stats;
+}
+
+CACHEWRIGHT_INLINE Explanation Engine::explain(const AnyKey& key) const {
+  require_here();
+  const Pin alive = keep();
+  LocalState& local = parts().local;
+  Explanation found{local.inspect(key), !local.is_trusted(local.clock().now())};
+  if (found.local.content != TierStatus::Content::nothing)
+    found.local.tags = parts().rules.tags_of(key);
+  if (Remote* remote = parts().remote)
+    remote->link().call(
+        [&](SharedTier& tier) { found.remote = inspect(tier, type_->text_of(key)); });
+  Row pending{key};
+  found.is_pending = source_ && source_->load_pending(pending);
+  return found;
+}
+
+CACHEWRIGHT_INLINE std::unique_ptr<AnySample> Engine::sample(const SampleOptions& options) {
+  require_here();
+  return inside_->extensions()
+      .get<Sampler>(Extensions::Place::sampler, *settings_.key_type,
+                    [this](bool is_on) { trust_.count_observer(is_on); })
+      .begin(options);
+}
+
+CACHEWRIGHT_INLINE void Engine::audit(double share, AreEqual are_equal) {
+  require(share >= 0 && share <= 1, "an audit's share must be from 0 to 1");
+  require_here();
+  inside_->extensions()
+      .get<Auditor>(Extensions::Place::auditor, parts(), *source_, trust_, are_equal)
+      .set_share(share);
+}
+
+}  // namespace cachewright::detail

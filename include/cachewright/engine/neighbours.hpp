@@ -1,0 +1,101 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cachewright/core/hash_index.hpp"
+#include "cachewright/core/key.hpp"
+#include "cachewright/ports/shared_tier.hpp"
+#include "cachewright/runtime/listeners.hpp"
+
+namespace cachewright::detail {
+
+/// The caches of this process that have one shared tier. They usually hear of each other's writes
+/// through it. Where that has failed they hear here, and do not believe what the tier still has for
+/// those targets. Thread-safe.
+class Neighbours {
+ public:
+  /// Targets that the tier has yet to hear of, for as long as it lives.
+  class Unsettled {
+   public:
+    /// Needs no memory for `everything`.
+    [[gnu::cold]] Unsettled(Neighbours& neighbours, const TierTargets& targets)
+        : neighbours_{neighbours} {
+      if (!targets.everything) names_.reserve(targets.keys.size() + targets.tags.size());
+      for (const auto* names : {&targets.keys, &targets.tags}) {
+        for (std::size_t at = 0; at < names->size() && !targets.everything; ++at)
+          names_.emplace_back(hash_text((*names)[at]));
+      }
+      neighbours_.count(names_, true);
+    }
+    Unsettled(const Unsettled&) = delete;
+    Unsettled& operator=(const Unsettled&) = delete;
+    ~Unsettled() { neighbours_.count(names_, false); }
+
+   private:
+    Neighbours& neighbours_;
+    std::vector<HashLink> names_;  // None stands for everything.
+  };
+
+  [[nodiscard, gnu::cold]] static std::shared_ptr<Neighbours> of(const SharedTier& tier) {
+    auto& registry = per_process<Registry>();
+    const std::lock_guard lock{registry.mutex};
+    std::weak_ptr<Neighbours>* vacant = nullptr;
+    for (std::weak_ptr<Neighbours>& each : registry.all) {
+      std::shared_ptr<Neighbours> found = each.lock();
+      if (found && found->tier_ == &tier) return found;
+      if (!found) vacant = &each;
+    }
+    auto made = std::make_shared<Neighbours>();
+    made->tier_ = &tier;
+    (vacant != nullptr ? *vacant : registry.all.emplace_back()) = made;
+    return made;
+  }
+
+  [[nodiscard]] std::shared_ptr<void> join(TierListener& cache) { return caches_.add(&cache); }
+
+  /// Do so after the targets become unsettled, and again before they stop being so.
+  [[gnu::cold]] void tell(const TierTargets& targets, const TierListener* except) noexcept {
+    caches_.for_each([&](TierListener* cache) {
+      if (cache != except) cache->on_invalidated(targets);
+    });
+  }
+
+  [[nodiscard]] bool is_unsettled(const std::string& key, const std::vector<std::string>& tags) {
+    return writes_.load() != 0 && find(key, tags);
+  }
+
+ private:
+  struct CACHEWRIGHT_PROCESS_WIDE Registry {
+    std::mutex mutex;
+    std::vector<std::weak_ptr<Neighbours>> all;
+  };
+
+  [[gnu::cold]] void count(std::vector<HashLink>& names, bool have_come) noexcept {
+    const std::lock_guard lock{mutex_};
+    for (HashLink& name : names) have_come ? index_.insert(name) : index_.erase(name);
+    writes_ += have_come ? 1 : -1;
+    if (names.empty()) clearings_ += have_come ? 1 : -1;
+  }
+
+  [[gnu::cold]] bool find(const std::string& key, const std::vector<std::string>& tags) {
+    const std::lock_guard lock{mutex_};
+    bool is_found = clearings_ > 0;
+    for (std::size_t at = 0; at <= tags.size() && !is_found; ++at)
+      is_found = index_.first<HashLink>(hash_text(at < tags.size() ? tags[at] : key)) != nullptr;
+    return is_found;
+  }
+
+  const SharedTier* tier_ = nullptr;
+  Listeners<TierListener*> caches_;
+  std::atomic<int> writes_{0};
+  std::mutex mutex_;  // Guards all below.
+  HashIndex index_;
+  int clearings_ = 0;
+};
+
+}  // namespace cachewright::detail

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include "cachewright/core/synchronous.hpp"
+#include "cachewright/engine/context.hpp"
+
+namespace cachewright::detail {
+
+/// The writes that one caller is making. Each cache that they touch fences its keys at once, and
+/// invalidates them when the outermost unit ends.
+class UnitOfWork {
+ public:
+  /// One cache's part. Parts are destroyed after all of them have finished.
+  class Part {
+   public:
+    explicit Part(const void* owner) noexcept : owner_{owner} {}
+    Part(const Part&) = delete;
+    Part& operator=(const Part&) = delete;
+    virtual ~Part() = default;
+
+    virtual void finish(const UnitOfWork& unit) = 0;
+
+   private:
+    friend UnitOfWork;
+
+    const void* owner_;
+    std::unique_ptr<Part> next_;
+  };
+
+  [[nodiscard]] static UnitOfWork* current() noexcept { return thread_context.unit; }
+
+  /// Runs `work(unit)` in this thread's unit, or in a new one that ends with it.
+  template <class Work>
+  static decltype(auto) run(Work&& work) {
+    using Result = std::invoke_result_t<Work&, UnitOfWork&>;
+    require_finished<Result>();
+    UnitOfWork own;
+    UnitOfWork& unit = own.enter();
+    try {
+      if constexpr (std::is_void_v<Result>) {
+        work(unit);
+        own.leave();
+      } else {
+        decltype(auto) result = work(unit);
+        own.leave();
+        return result;
+      }
+    } catch (...) {
+      own.leave_by_exception();
+      throw;
+    }
+  }
+
+  /// The part of `owner`, made from the arguments on first use.
+  template <class Made, class... Arguments>
+  Made& part_of(const void* owner, Arguments&... arguments) {
+    std::unique_ptr<Part>* place = &parts_;
+    while (*place && (*place)->owner_ != owner) place = &(*place)->next_;
+    if (!*place) place->reset(new Made{owner, arguments...});
+    return static_cast<Made&>(**place);
+  }
+
+  /// Whether the user is inside `transaction`, and so may still roll back.
+  [[nodiscard]] bool is_transaction() const noexcept { return transactions_ > 0; }
+  /// Whether the unit is ending with an exception.
+  [[nodiscard]] bool has_failed() const noexcept { return has_failed_; }
+  /// Whether the store could still apply a write that the caller gave up on.
+  [[nodiscard]] bool may_land_later() const noexcept { return may_land_later_; }
+
+  void count_transaction(int change) noexcept { transactions_ += change; }
+  void note_unknown_outcome() noexcept { may_land_later_ = true; }
+
+ private:
+  /// Returns the thread's unit, which is this one if there was none.
+  UnitOfWork& enter() noexcept {
+    if (thread_context.unit == nullptr) thread_context.unit = this;
+    return *thread_context.unit;
+  }
+
+  void leave();
+  void leave_by_exception() noexcept;
+  std::exception_ptr finish_parts() noexcept;
+
+  std::unique_ptr<Part> parts_;
+  int transactions_ = 0;
+  bool has_failed_ = false;
+  bool may_land_later_ = false;
+};
+
+}  // namespace cachewright::detail

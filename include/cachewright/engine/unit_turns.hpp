@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "cachewright/core/any_key.hpp"
+#include "cachewright/core/function_ref.hpp"
+#include "cachewright/core/time.hpp"
+#include "cachewright/engine/unit_of_work.hpp"
+
+namespace cachewright::detail {
+
+class KeyTurns;
+
+/// One cache's `KeyTurns`, as units of work take them. A unit keeps its turns until it has ended,
+/// since its writes may be committed only then.
+class UnitTurns {
+ public:
+  explicit UnitTurns(const KeyType& type);
+
+  /// Without `is_alone`, the turn may overlap others that are not. Throws `WriteError` after the
+  /// timeout.
+  void take(UnitOfWork& unit, AnyKeys keys, bool is_alone, Duration timeout);
+
+  /// Runs `work`, which computes the key's next value, and so must not write to the key.
+  void edit(const AnyKey& key, FunctionRef<void()> work);
+
+  /// `step` runs at the unit's end, while its turns are held, unless it has failed for sure.
+  void unless_undone(UnitOfWork& unit, std::function<void()> step);
+
+  /// For a write outside any unit.
+  [[nodiscard]] KeyTurns& plain() const noexcept { return *turns_; }
+
+ private:
+  class Held;
+
+  std::shared_ptr<KeyTurns> turns_;
+};
+
+}  // namespace cachewright::detail

@@ -1,0 +1,166 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cachewright/codec/stored_fields.hpp"
+#include "cachewright/engine/key_turns.hpp"
+#include "cachewright/write_behind/flushed_engine.hpp"
+#include "cachewright/write_behind/flusher.hpp"
+#include "cachewright/write_behind/journaled_source.hpp"
+
+namespace cachewright::detail {
+
+/// Records a cache's writes in its journal, and has them flushed.
+class JournalWriter final : public BehindWriter {
+ public:
+  JournalWriter(Engine& engine, FlushOptions options)
+      : engine_{engine},
+        flusher_{{log_, source_.store().destination(), flushed_, source_.requests(),
+                  parts_.local.clock(), parts_.monitor.problems()},
+                 std::move(options)} {}
+
+  void put(Row row) override {
+    Draft draft = draft_for({&row.key, 1});
+    const bool is_erase = !row.node;
+    if (!is_erase) draft.changes.front().value = source_.store().checked_bytes(row);
+    KeyTurns::Turn turn{source_.turns().plain()};
+    take_turn(turn, draft, false);
+    record(draft, std::move(row.node));
+    if (is_erase) source_.note_erase();
+  }
+
+  void put_many(AnyKeys keys,
+                FunctionRef<std::string(FlushedStore&, std::size_t)> bytes_at) override {
+    Draft draft = draft_for(keys);
+    for (std::size_t at = 0; at < keys.size(); ++at)
+      draft.changes[at].value = bytes_at(source_.store(), at);
+    KeyTurns::Turn turn{source_.turns().plain()};
+    take_turn(turn, draft, false);
+    record(draft, {});
+  }
+
+  Ref<Node> update(const AnyKey& key, FunctionRef<OwnedNode(const Node&)> edited) override {
+    Draft draft = draft_for({&key, 1});
+    Change& change = draft.changes.front();
+    KeyTurns::Turn turn{source_.turns().plain()};
+    take_turn(turn, draft, true);
+    const std::shared_ptr<const WriteRules> rules = flushed_.rules();
+    source_.before_update(key, change.row, *rules, parts_.settings.timeout);
+    const Ref<Node> current = engine_.read(key, parts_.local.clock().now(), nullptr, false);
+    if (log_.dead() > 0 && log_.has_set_aside(change.row, Fate::unreadable))
+      throw InvalidArgument{"key " + change.key +
+                            " has a dead letter that this build cannot decode"};
+    if (!current) return {};
+    Row row{key};
+    source_.turns().edit(draft.rows.front(), [&] { row.node = edited(*current); });
+    leave_to_store(change.value.emplace(source_.store().checked_bytes(row)), *current,
+                   rules->self_set_fields);
+    Ref<Node> handle = row.node.share();
+    record(draft, std::move(row.node));
+    return handle;
+  }
+
+  bool flush(Duration timeout) override { return flusher_.flush(timeout); }
+
+  std::uint32_t partition_of(const AnyKey& key) override {
+    return log_.partition_of(source_.row_name(key));
+  }
+
+  [[nodiscard]] BacklogStats backlog() const override {
+    return {log_.pending(), log_.dead(), flusher_.age()};
+  }
+
+ private:
+  /// A change for each key: an erase, until it gets a value.
+  struct Draft {
+    AnyKeys keys;
+    std::vector<std::string> spellings{};
+    std::vector<Change> changes{};
+    std::vector<AnyKey> rows{};  // The changes' own.
+  };
+
+  Draft draft_for(AnyKeys keys) {
+    const UnitOfWork* unit = UnitOfWork::current();
+    require(unit == nullptr || !unit->is_transaction(),
+            "a write-behind change cannot be rolled back, so it cannot join a transaction");
+    if (flushed_.is_ousted())
+      throw WriteError{Outcome::not_applied, "another journal has taken over these keys"};
+    Draft draft{keys};
+    draft.changes.reserve(keys.size());
+    for (const AnyKey& key : keys) {
+      const auto identity = before_writing([&] { return source_.identity(key); });
+      if (identity) draft.spellings.push_back(spelling_tag(*identity));
+      const std::string text = source_.store().text_of(key);
+      const Change& change =
+          draft.changes.emplace_back(Change{identity.value_or(text), text, std::nullopt});
+      if (log_.partition_of(change.row) != partition_)
+        throw InvalidArgument{"the key " + text + " is outside this journal's partition"};
+      draft.rows.push_back(any_key(change.row));
+    }
+    return draft;
+  }
+
+  /// A unit of work holds the turn itself, until it ends.
+  void take_turn(KeyTurns::Turn& turn, const Draft& draft, bool is_alone) {
+    UnitOfWork* unit = UnitOfWork::current();
+    if (unit == nullptr) return turn.take(draft.rows, &turn, is_alone, parts_.settings.timeout);
+    source_.turns().take(*unit, draft.rows, true, parts_.settings.timeout);
+  }
+
+  /// `written` is the only key's new value, if there is one.
+  void record(const Draft& draft, OwnedNode written) {
+    std::optional<Fill> fill;
+    if (written && draft.spellings.empty() && !parts_.settings.has_tags_for) {
+      fill.emplace(Fill{{draft.keys.front(), {}, std::move(written)}});
+      parts_.rules.prepare(*fill, parts_.local.clock().now(), parts_.settings.ttl_jitter);
+    }
+    Monitor::Span span = parts_.monitor.time_write();
+    try {
+      Fence fence{parts_.local, {draft.keys, draft.spellings}};
+      log_.append(draft.changes, deadline_in(parts_.settings.timeout),
+                  [this] { flusher_.hurry(); });
+      flusher_.on_append(draft.changes.size());
+      fence.lift(fill ? &*fill : nullptr);
+    } catch (...) {
+      span.end(draft.changes.size(), std::current_exception());
+      throw;
+    }
+    span.end(draft.changes.size(), nullptr);
+  }
+
+  /// Takes out the fields that the store sets by itself, unless the edit has changed them: by the
+  /// time that they were flushed, they could be outdated.
+  void leave_to_store(std::string& edited, const Node& before,
+                      const std::vector<std::string>& fields) const {
+    const std::string old = fields.empty() ? "" : parts_.type.encode(before);
+    for (const std::string& field : fields) {
+      if (stored_field(edited, field) == stored_field(old, field))
+        edited = without_field(edited, field);
+    }
+  }
+
+  Engine& engine_;
+  const Pin alive_ = engine_.keep();
+  const Parts& parts_ = engine_.parts();
+  JournaledSource& source_ = static_cast<JournaledSource&>(*engine_.source());
+  ChangeLog& log_ = source_.log();
+  const std::uint32_t partition_ = log_.claim().index;
+  FlushedEngine flushed_{engine_, log_};
+  Flusher flusher_;
+};
+
+CACHEWRIGHT_INLINE std::unique_ptr<Source> BehindWriter::make_source(
+    std::unique_ptr<FlushedStore> store, std::shared_ptr<ChangeLog> log) {
+  return std::make_unique<JournaledSource>(std::move(store), std::move(log));
+}
+
+CACHEWRIGHT_INLINE std::shared_ptr<BehindWriter> BehindWriter::make(Engine& engine,
+                                                                    FlushOptions options) {
+  return make_at_home<JournalWriter>(engine, validated(std::move(options)));
+}
+
+}  // namespace cachewright::detail
