@@ -15,9 +15,11 @@
 #include "cachewright/ports/shared_tier.ipp"
 #include "cachewright/runtime/clock.ipp"
 #include "cachewright/runtime/hazard.ipp"
-#include "cachewright/write_behind/writer.ipp"
 
 #if defined(CACHEWRIGHT_COMPILED)
+// Otherwise `journal.hpp` has it, so that other files are spared it.
+#include "cachewright/write_behind/writer.ipp"
+
 template std::unique_ptr<cachewright::detail::AnyStrategy>
 cachewright::detail::make_strategy<cachewright::Adaptive>();
 #endif

@@ -15,6 +15,10 @@
 #include "cachewright/cachewright.hpp"
 #include "cachewright/journal/repairs.hpp"
 
+#if !defined(CACHEWRIGHT_COMPILED)
+#include "cachewright/write_behind/writer.ipp"
+#endif
+
 namespace cachewright {
 
 /// A file that holds changes until the store has them. Give it to one `WriteBehind`.

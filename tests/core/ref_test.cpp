@@ -102,4 +102,22 @@ TEST(Ref, StaysRightUnderStress) {
   stress<cw::Ttl>();
 }
 
+TEST(Ref, ThreadsThatHaveEndedCostLaterWritesNothing) {
+  cw::LocalCache<int, int> cache;
+  cache.put(0, 0);
+  cw::Ref<int> kept;
+  std::latch all_reading{100};
+  in_parallel(100, [&](int thread) {
+    cw::Ref<int> own = cache.get(0);
+    if (thread == 0) kept = std::move(own);
+    all_reading.arrive_and_wait();
+  });
+  for (int value = 1; value < 200; ++value) cache.put(0, value);
+  int scanned = 0;
+  for (auto* each = cw::detail::thread_registry.first(); each != nullptr; each = each->next)
+    ++scanned;
+  EXPECT_LT(scanned, 30);
+  EXPECT_EQ(*kept, 0) << "a slot of an ended thread still counts";
+}
+
 }  // namespace support::ref_test

@@ -38,6 +38,12 @@ TEST_F(Async, TryGetTellsAMissFromAnAbsenceAndNeverLoads) {
   EXPECT_EQ(store.loads, 2);
 }
 
+TEST_F(Async, TryGetAndThenGetAsyncCountOneMiss) {
+  EXPECT_FALSE(cache.try_get(1));
+  EXPECT_EQ(ask(cache, 1).get(), "old");
+  EXPECT_EQ(cache.stats().local_misses, 1U);
+}
+
 TEST_F(Async, AHitIsAnsweredAtOnceAndAMissSharesABlockingLoad) {
   std::vector<std::future<Row>> answers;
   {

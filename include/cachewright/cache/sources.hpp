@@ -69,9 +69,10 @@ class StoreSource : public Base {
 
   [[nodiscard]] bool can_batch() const noexcept override { return LoadsMany<Plain, Key>; }
 
+  [[nodiscard]] bool has_identity() const noexcept override { return can_identify; }
+
   std::optional<std::string> identity([[maybe_unused]] const AnyKey& key) override {
-    if constexpr (requires(const Key& own) { store().identity(own); })
-      return store().identity(key_in<Key>(key));
+    if constexpr (can_identify) return store().identity(key_in<Key>(key));
     return std::nullopt;
   }
 
@@ -91,6 +92,8 @@ class StoreSource : public Base {
   Plain& store() noexcept { return unwrap(store_); }
 
  private:
+  static constexpr bool can_identify =
+      requires(Plain& store, const Key& key) { store.identity(key); };
   static constexpr bool can_listen = requires(Plain& store, Invalidator<Key> invalidate) {
     { store.listen(invalidate) } -> std::same_as<std::shared_ptr<void>>;
   };

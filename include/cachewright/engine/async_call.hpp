@@ -55,7 +55,7 @@ class AsyncCall : public Call, public WorkQueue::Item, private Latch::Waiter {
   static constexpr unsigned may_end_early = 4;
 
   virtual Procedure start() = 0;
-  [[nodiscard]] virtual Context inner_context() const noexcept = 0;
+  [[nodiscard]] virtual Context inner_context() noexcept = 0;
 
   /// Gets the procedure's failure, if any. It may destroy the call.
   virtual void finish(const std::exception_ptr& failure) noexcept = 0;

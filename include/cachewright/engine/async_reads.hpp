@@ -60,13 +60,13 @@ class AsyncReads : public std::enable_shared_from_this<AsyncReads> {
           engine_{all.engine_.keep()},
           key_{std::move(key)},
           miss_{key_.get()},
-          read_{all.parts_, source, {}, *this, {}, 0} {}
+          read_{all.parts_, source, plain_read, *this, {}, 0} {}
 
-    [[nodiscard]] Context inner_context() const noexcept override { return read_.inner_context(); }
+    [[nodiscard]] Context inner_context() noexcept override { return {nullptr, &read_.leader()}; }
 
    private:
     Procedure start() override {
-      read_.look_at_clock();
+      read_.leader().look_at_clock();
       return read_.run({&only_, 1});
     }
 

@@ -72,7 +72,7 @@ class Engine : Counted {
   [[nodiscard]] bool peek(const AnyKey& key, Instant now, Ref<Node>& value);
 
   /// `source` is null for the cache's own.
-  [[nodiscard]] Ref<Node> read(AnyKey key, Instant now, Source* source, bool is_fresh);
+  [[nodiscard]] Ref<Node> read(const AnyKey& key, Instant now, Source* source, bool is_fresh);
   void read_many(AnyKeys keys, Source* source, std::optional<double> jitter,
                  std::span<Ref<Node>> results);
 

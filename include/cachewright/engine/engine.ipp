@@ -176,20 +176,22 @@ CACHEWRIGHT_INLINE const Parts& Engine::parts() const noexcept {
   return true;
 }
 
-[[gnu::noinline]] CACHEWRIGHT_INLINE Ref<Node> Engine::read(AnyKey key, Instant now, Source* source,
-                                                            bool is_fresh) {
+[[gnu::noinline]] CACHEWRIGHT_INLINE Ref<Node> Engine::read(const AnyKey& key, Instant now,
+                                                            Source* source, bool is_fresh) {
   Ref<Node> value;
   if (is_fresh && trust_.is_observed()) inside_->extensions().on_read(key);
-  if (!is_fresh && peek(key, now, value)) return value;
+  if (!is_fresh && (trust_.is_observed() || parts().local.may_have(key.hash)) &&
+      peek(key, now, value))
+    return value;
   require_here();
   const Pin alive = keep();
-  const std::string text{key.text};
-  if (key.object == nullptr) key.object = &text;
+  std::optional<std::string> text;
   Miss miss{key};
+  if (key.object == nullptr) miss.key.object = &text.emplace(key.text);
   Miss* only = &miss;
   Call call{settings_.timeout};
-  read_blocking(parts(), source != nullptr ? *source : *source_, {is_fresh}, call, thread_context,
-                now, {&only, 1});
+  read_blocking(parts(), source != nullptr ? *source : *source_, is_fresh ? fresh_read : plain_read,
+                call, thread_context, now, {&only, 1});
   return std::move(miss.result);
 }
 

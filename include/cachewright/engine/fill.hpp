@@ -24,11 +24,17 @@ class RowRules {
  public:
   /// `source` is null where callers bring the loader.
   RowRules(const Settings& settings, const RowType& type, Source* source) noexcept
-      : settings_{settings}, type_{type}, source_{source} {}
+      : settings_{settings},
+        type_{type},
+        source_{source},
+        has_spellings_{settings.has_identity || (source != nullptr && source->has_identity())} {}
+
+  [[nodiscard]] bool has_spellings() const noexcept { return has_spellings_; }
+  [[nodiscard]] bool has_tags() const noexcept { return has_spellings_ || settings_.has_tags_for; }
 
   /// The tag that all spellings of a key share, where the store calls different keys equal.
   [[gnu::noinline]] void add_spelling_tag(const AnyKey& key, std::vector<std::string>& tags) const {
-    if (!settings_.has_identity && source_ == nullptr) return;
+    if (!has_spellings_) return;
     const auto identity = settings_.has_identity ? type_.identity(key) : source_->identity(key);
     if (identity) tags.push_back(spelling_tag(*identity));
   }
@@ -45,7 +51,7 @@ class RowRules {
   }
 
   /// Gives a row that was loaded or written at `now` its weight and TTL.
-  [[gnu::noinline]] void prepare(Fill& fill, Instant now, double jitter) const {
+  void prepare(Fill& fill, Instant now, double jitter) const {
     weigh(fill);
     fill.start = now;
     fill.ttl = !fill.node              ? settings_.absent_ttl
@@ -84,6 +90,7 @@ class RowRules {
   const Settings& settings_;
   const RowType& type_;
   Source* const source_;
+  const bool has_spellings_;
 };
 
 }  // namespace cachewright::detail

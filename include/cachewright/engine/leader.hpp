@@ -18,12 +18,15 @@ struct ReadMode {
   std::optional<double> jitter{};
 };
 
+inline constexpr ReadMode plain_read{};
+inline constexpr ReadMode fresh_read{.is_fresh = true};
+
 /// What one read does for the keys whose loads it leads: it takes a permit, calls the loader, and
 /// publishes the rows. A loader or a hook may read caches, so these form a chain.
 class Leader {
  public:
-  /// `now` is when the call began.
-  Leader(const Parts& parts, Source& source, ReadMode mode, Call& call, Context context,
+  /// `now` is when the call began. `mode` must outlive it.
+  Leader(const Parts& parts, Source& source, const ReadMode& mode, Call& call, Context context,
          Instant now) noexcept
       : parts_{parts}, source_{source}, mode_{mode}, call_{call}, context_{context}, now_{now} {}
 
@@ -63,10 +66,8 @@ class Leader {
   }
 
   /// Once for each claim, before its load begins.
-  [[gnu::noinline]] void depend_on_tags(Miss& miss) const {
-    if (miss.role != Role::leader || std::exchange(miss.has_tags, true)) return;
-    miss.tags = parts_.rules.tags_of(miss.key);
-    if (!miss.tags.empty()) parts_.local.depend(miss, parts_.local.tags().depend_on(miss.tags, 0));
+  void depend_on_tags(Miss& miss) const {
+    if (parts_.rules.has_tags() && miss.role == Role::leader && !miss.has_tags) find_tags(miss);
   }
 
   /// Whether it may load now. A transaction needs no permit: it holds a connection that the holders
@@ -160,12 +161,18 @@ class Leader {
   }
 
  private:
-  void prepare(Miss& miss) const {
+  [[gnu::noinline]] void find_tags(Miss& miss) const {
+    miss.has_tags = true;
+    miss.tags = parts_.rules.tags_of(miss.key);
+    if (!miss.tags.empty()) parts_.local.depend(miss, parts_.local.tags().depend_on(miss.tags, 0));
+  }
+
+  [[gnu::noinline]] void prepare(Miss& miss) const {
     if (miss.role == Role::leader)
       parts_.rules.prepare(miss, now_, mode_.jitter.value_or(parts_.settings.ttl_jitter));
   }
 
-  void call_loader(Misses misses) {
+  [[gnu::always_inline]] void call_loader(Misses misses) {
     parts_.monitor.add(Tally::query);
     parts_.monitor.add(Tally::load, misses.size());
     Monitor::Span span = parts_.monitor.time_load();
@@ -188,7 +195,7 @@ class Leader {
 
   const Parts& parts_;
   Source& source_;
-  const ReadMode mode_;
+  const ReadMode& mode_;
   Call& call_;
   const Context context_;
   Instant now_;

@@ -77,9 +77,12 @@ class LocalState {
   /// Whether the key has a value that lives for over `margin` yet, or an absence. Counts a hit.
   [[nodiscard]] bool find(const AnyKey& key, Instant now, Duration margin, Ref<Node>& value,
                           Ref<Node>& absence) {
-    value = values_.find(key, now + (grace_ + margin).count());
-    if (!value && absences_.weight() > 0) absence = absences_.find(key, now);
-    return value || absence;
+    return may_have(key.hash) && search(key, now, margin, value, absence);
+  }
+
+  /// False for most keys that have no entry.
+  [[nodiscard]] bool may_have(std::uint64_t hash) const noexcept {
+    return values_.may_have(hash) || may_have_absence(hash);
   }
 
   /// A value that may have expired, within `stale_if_error`.
@@ -131,15 +134,15 @@ class LocalState {
     return status;
   }
 
-  /// Answers the miss from this tier, as `find` does, if there is a `margin`. Otherwise makes it a
-  /// follower, with the caller's `ticket`, or else the leader.
-  void claim(Miss& miss, Instant now, std::optional<Duration> margin,
-             std::optional<std::uint64_t>& ticket) {
+  /// Answers the miss from this tier, as `find` does, unless `margin` is `never`. Otherwise makes
+  /// it a follower, with the caller's `ticket`, or else the leader.
+  [[gnu::always_inline]] void claim(Miss& miss, Instant now, Duration margin,
+                                    std::optional<std::uint64_t>& ticket) {
     Shard& shard = shard_of(miss.hash());
     Ref<Node> absence;  // Released after the lock, as that can run destructors.
     const std::lock_guard lock{shard.mutex};
     // Again, now under the lock: a load may have ended since the caller looked.
-    if (margin && find(miss.key, now, *margin, miss.result, absence)) {
+    if (margin != never && find(miss.key, now, margin, miss.result, absence)) {
       miss.role = Role::done;
       return;
     }
@@ -183,8 +186,8 @@ class LocalState {
       fence->is_contested = is_contested;
       shard.fences.insert(*fence);
     }
-    values_.erase(key, removed.values);
-    if (absences_.weight() > 0) absences_.erase(key, removed.absences);
+    if (values_.may_have(key.hash)) values_.erase(key, removed.values);
+    if (may_have_absence(key.hash)) absences_.erase(key, removed.absences);
   } catch (...) {
     clear(0);
   }
@@ -235,6 +238,17 @@ class LocalState {
     return std::min(settings.capacity, std::max<std::size_t>(share, 1024));
   }
 
+  [[gnu::noinline]] bool search(const AnyKey& key, Instant now, Duration margin, Ref<Node>& value,
+                                Ref<Node>& absence) {
+    value = values_.find(key, now + (grace_ + margin).count());
+    if (!value && may_have_absence(key.hash)) absence = absences_.find(key, now);
+    return value || absence;
+  }
+
+  [[nodiscard]] bool may_have_absence(std::uint64_t hash) const noexcept {
+    return has_had_absence_.load(std::memory_order_relaxed) && absences_.may_have(hash);
+  }
+
   static Birth birth_at(Instant moment) noexcept { return static_cast<Birth>(moment / 100); }
 
   Shard& shard_of(std::uint64_t hash) noexcept { return shards_[hash >> 58]; }
@@ -277,8 +291,9 @@ class LocalState {
     LocalTier& tier = is_value ? values_ : absences_;
     if (!is_value) {
       values_.erase(fill.key, removed.values);
+      if (!has_had_absence_) has_had_absence_ = true;
       fill.node = type_.make_absence(fill);
-    } else if (absences_.weight() > 0) {
+    } else if (may_have_absence(fill.key.hash)) {
       absences_.erase(fill.key, removed.absences);
     }
     const Instant expiry = clock().expiry(fill.start, fill.ttl);
@@ -296,6 +311,7 @@ class LocalState {
   const Duration grace_;  // A value's node outlives it by this, for `stale_if_error`.
   std::atomic<std::uint64_t> epoch_{0};
   std::atomic<int> clearers_{0};
+  std::atomic<bool> has_had_absence_{false};
   KeyFilter filter_;
   std::array<Shard, 64> shards_;
   std::atomic<std::uint64_t> tickets_{0};

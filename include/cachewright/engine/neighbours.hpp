@@ -70,7 +70,7 @@ class Neighbours {
   }
 
  private:
-  struct CACHEWRIGHT_PROCESS_WIDE Registry {
+  struct Registry {
     std::mutex mutex;
     std::vector<std::weak_ptr<Neighbours>> all;
   };

@@ -22,27 +22,41 @@ namespace cachewright::detail {
 
 class Read {
  public:
-  Read(const Parts& parts, Source& source, ReadMode mode, Call& call, Context context,
+  Read(const Parts& parts, Source& source, const ReadMode& mode, Call& call, Context context,
        Instant now) noexcept
       : parts_{parts},
         can_batch_{source.can_batch()},
         has_journal_{source.has_journal()},
-        leader_{parts, source, mode, call, context, now},
-        inner_context_{context.unit, &leader_} {
+        leader_{parts, source, mode, call, context, now} {
     if (parts.remote != nullptr) tier_.emplace(parts, leader_);
   }
 
   [[gnu::noinline]] ~Read() {}  // NOLINT(modernize-use-equals-default): compiled once, so.
 
-  /// For the calls that its loader and its hooks make.
-  [[nodiscard]] const Context& inner_context() const noexcept { return inner_context_; }
-
-  /// For a read that starts long after it was made.
-  void look_at_clock() noexcept { leader_.look_at_clock(); }
+  /// What encloses the calls that its loader and its hooks make.
+  [[nodiscard]] Leader& leader() noexcept { return leader_; }
 
   /// Sets every miss's result, or throws. Reorders `misses`.
   Procedure run(Misses misses) {
     if (leader_.is_nested()) leader_.refuse_cycles(misses);
+    if (misses.size() == 1 && !tier_ && leader_.call().has_thread() && try_at_once(misses))
+      return {};
+    return run_in_steps(misses);
+  }
+
+ private:
+  /// The steps of a lone miss that need not wait, without the cost of a coroutine.
+  bool try_at_once(Misses one) try {
+    claim(one);
+    if (!select_to_load(one).empty() && !leader_.try_take_permit()) return false;
+    load(select_if(one, is_unloaded));
+    return one.front()->role == Role::done;
+  } catch (...) {
+    if (!recover(one)) throw;
+    return true;
+  }
+
+  Procedure run_in_steps(Misses misses) {
     Call& call = leader_.call();
     try {
       for (; !misses.empty(); misses = select(misses, Role::undecided)) {
@@ -66,7 +80,6 @@ class Read {
     }
   }
 
- private:
   Procedure follow(Miss& miss) {
     const std::shared_ptr<SharedLoad> load = std::move(miss.shared);
     miss.role = Role::undecided;
@@ -92,7 +105,7 @@ class Read {
   /// Gives each undecided miss its role.
   [[gnu::noinline]] void claim(Misses misses) {
     const ReadMode& mode = leader_.mode();
-    std::optional<Duration> margin;
+    Duration margin = never;
     if (may_hit()) margin = mode.is_refresh ? parts_.settings.refresh_ahead : Duration{0};
     for (Miss* miss : misses) {
       if (miss->role != Role::undecided) continue;
@@ -202,22 +215,22 @@ class Read {
   const bool can_batch_;
   const bool has_journal_;
   Leader leader_;
-  const Context inner_context_;
   std::optional<std::uint64_t> ticket_;
   std::optional<TierRead> tier_;
 };
 
 /// Makes a read on this thread.
-[[gnu::noinline]] inline void read_blocking(const Parts& parts, Source& source, ReadMode mode,
-                                            Call& call, Context context, Instant now,
-                                            Misses misses) {
+[[gnu::noinline]] inline void read_blocking(const Parts& parts, Source& source,
+                                            const ReadMode& mode, Call& call, Context context,
+                                            Instant now, Misses misses) {
   Read read{parts, source, mode, call, context, now};
-  const Scoped nested{thread_context, read.inner_context()};
+  const Scoped in_unit{thread_context.unit, context.unit};
+  const Scoped nested{thread_context.enclosing, &read.leader()};
   read.run(misses).check();
 }
 
 /// The same for any number of keys. `results` has a place for each, or is empty.
-[[gnu::noinline]] inline void read_all(const Parts& parts, Source& source, ReadMode mode,
+[[gnu::noinline]] inline void read_all(const Parts& parts, Source& source, const ReadMode& mode,
                                        Call& call, Context context, AnyKeys keys,
                                        std::span<Ref<Node>> results) {
   constexpr std::size_t most_at_once = 4096;  // Bounds a query.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "cachewright/core/function_ref.hpp"
 #include "cachewright/core/linked_list.hpp"
 #include "cachewright/guard/breaker.hpp"
 #include "cachewright/monitor/monitor.hpp"

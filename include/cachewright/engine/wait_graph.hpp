@@ -37,7 +37,7 @@ class WaitEdge : public Listed<WaitEdge> {
   }
 
  private:
-  struct CACHEWRIGHT_PROCESS_WIDE Graph {
+  struct Graph {
     std::mutex mutex;
     LinkedList<WaitEdge> edges;
   };

@@ -71,7 +71,8 @@ class Write {
   [[gnu::noinline]] Fence fence_here(Targets targets, When when, TierTargets& named) {
     if (!targets.tags.empty()) named.tags = std::vector(targets.tags.begin(), targets.tags.end());
     try {
-      for (const AnyKey& key : targets.keys) parts_.rules.add_spelling_tag(key, named.tags);
+      for (const AnyKey& key : parts_.rules.has_spellings() ? targets.keys : AnyKeys{})
+        parts_.rules.add_spelling_tag(key, named.tags);
     } catch (const Unavailable& error) {
       if (when == When::before_change) refuse(error);
       report_current_error(parts_.monitor.problems());

@@ -4,7 +4,6 @@
 #include <string>
 
 #include "cachewright/core/error.hpp"
-#include "cachewright/core/function_ref.hpp"
 #include "cachewright/runtime/clock.hpp"
 
 namespace cachewright::detail {
@@ -17,7 +16,8 @@ class Breaker {
       : server_{server}, clock_{clock}, timeouts_to_open_{timeouts_to_open}, pause_{pause} {}
 
   /// Throws `Unavailable` without calling while the breaker is open.
-  void run(FunctionRef<void()> call) {
+  template <std::invocable Call>
+  void run(Call call) {
     Attempt attempt{*this};
     try {
       call();

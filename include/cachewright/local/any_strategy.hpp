@@ -24,7 +24,7 @@ template <EvictionStrategy Eviction>
 class alignas(cache_line) StrategyOf final : public AnyStrategy {
  public:
   void reserve(std::size_t slots) override { own_.reserve(slots); }
-  void on_insert(Entry& entry, std::uint64_t hash) noexcept override {
+  [[gnu::flatten]] void on_insert(Entry& entry, std::uint64_t hash) noexcept override {
     own_.on_insert(entry, hash);
   }
   void on_hit(Entry& entry) noexcept override { own_.on_hit(entry); }

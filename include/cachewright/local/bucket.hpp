@@ -23,14 +23,25 @@ struct alignas(cache_line) Bucket {
 
   [[nodiscard]] static bool overflowed(std::uint64_t word) noexcept { return word >> 56 != 0; }
 
+  /// Its lowest bit, if any, is the top one of the first tag byte that is the hash's.
+  [[nodiscard, gnu::always_inline]] static std::uint64_t matches(std::uint64_t word,
+                                                                 std::uint64_t hash) noexcept {
+    constexpr std::uint64_t ones = 0x01010101010101;
+    const std::uint64_t difference = word ^ (ones * tag_of(hash));
+    return (difference - ones) & (~difference & ones << 7);
+  }
+
+  /// Whether an entry with the hash could be here, or further on.
+  [[nodiscard, gnu::always_inline]] bool may_lead_to(std::uint64_t hash) const noexcept {
+    const std::uint64_t word = control.load(std::memory_order_acquire);
+    return matches(word, hash) != 0 || overflowed(word);
+  }
+
   /// The first place with the hash's tag, or null. In integer registers, since a hit waits for the
   /// answer and the trip to the vector unit and back takes twice as long.
   [[nodiscard, gnu::always_inline]] const std::atomic<Entry*>* first_match(
       std::uint64_t hash) const noexcept {
-    constexpr std::uint64_t ones = 0x01010101010101;
-    const std::uint64_t difference =
-        control.load(std::memory_order_acquire) ^ (ones * tag_of(hash));
-    const std::uint64_t zeros = (difference - ones) & (~difference & ones << 7);
+    const std::uint64_t zeros = matches(control.load(std::memory_order_acquire), hash);
     if (zeros == 0) return nullptr;
     // A byte's top bit is at 8 times its index plus 7, and a pointer is 8 bytes.
     const char* first = reinterpret_cast<const char*>(entries.data());

@@ -86,9 +86,12 @@ class LocalCache {
   using Node = detail::TypedNode<Key, Value, detail::NoBirth>;
 
   [[gnu::noinline]] Ref<Value> find(KeyView<Key> key, std::uint64_t hash, Instant now) {
-    Ref<detail::Node> found = tier_.find(detail::any_view<Key>(key, hash), now);
-    if (!found) tier_.count_misses(1);
-    return Node::value_of(std::move(found));
+    if (tier_.may_have(hash)) {
+      if (auto found = tier_.find(detail::any_view<Key>(key, hash), now))
+        return Node::value_of(std::move(found));
+    }
+    tier_.count_misses(1);
+    return {};
   }
 
   const LocalOptions<Key, Value> options_;

@@ -64,7 +64,14 @@ struct NodeType {
 /// The block of a node that is being made. Frees it unless it is `finish`ed.
 class NodeBlock {
  public:
-  NodeBlock(const NodeType& type, std::string_view text, const Conditions* conditions);
+  [[gnu::always_inline]] NodeBlock(const NodeType& type, std::string_view text,
+                                   const Conditions* conditions)
+      : type_{type},
+        text_size_{text.size()},
+        is_conditional_{conditions != nullptr && !conditions->empty()},
+        place_{is_bare(type, text_size_, is_conditional_)
+                   ? take_block(type.size)
+                   : allocate(type, text, is_conditional_ ? conditions : nullptr)} {}
   NodeBlock(const NodeBlock&) = delete;
   NodeBlock& operator=(const NodeBlock&) = delete;
 
@@ -81,17 +88,30 @@ class NodeBlock {
   }
 
   /// After the node at `place` has been destroyed.
-  static void free(const NodeType& type, const void* place, std::size_t text_size,
-                   bool is_conditional) noexcept;
+  [[gnu::always_inline]] static void free(const NodeType& type, const void* place,
+                                          std::size_t text_size, bool is_conditional) noexcept {
+    if (is_bare(type, text_size, is_conditional))
+      return give_block(const_cast<void*>(place), type.size);
+    deallocate(type, place, text_size, is_conditional);
+  }
 
   [[nodiscard]] static const Conditions& conditions_of(const NodeType& type,
                                                        const void* place) noexcept;
 
  private:
+  /// Whether the block is the node and nothing else.
+  static bool is_bare(const NodeType& type, std::size_t text_size, bool is_conditional) noexcept {
+    return text_size == 0 && !is_conditional && type.alignment <= __STDCPP_DEFAULT_NEW_ALIGNMENT__;
+  }
+
+  static void* allocate(const NodeType& type, std::string_view text, const Conditions* conditions);
+  static void deallocate(const NodeType& type, const void* place, std::size_t text_size,
+                         bool is_conditional) noexcept;
+
   const NodeType& type_;
   std::size_t text_size_;
   bool is_conditional_;
-  char* place_ = nullptr;
+  void* place_;
 };
 
 /// One reference to a node that no table holds yet. Null stands for "no such row".
@@ -212,7 +232,7 @@ class TypedNode : public Node {
 };
 
 template <class Key, class Value, class BirthField>
-constinit const NodeType TypedNode<Key, Value, BirthField>::type{
+constexpr NodeType TypedNode<Key, Value, BirthField>::type{
     sizeof(TypedNode), alignof(TypedNode), BuiltInKey<Key>, destroy, has_key, hash_of, birth_of};
 
 }  // namespace cachewright::detail

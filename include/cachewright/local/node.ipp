@@ -19,26 +19,25 @@ struct BlockLayout {
   bool is_overaligned;
 };
 
-[[gnu::noinline]] CACHEWRIGHT_INLINE NodeBlock::NodeBlock(const NodeType& type,
-                                                          std::string_view text,
-                                                          const Conditions* conditions)
-    : type_{type},
-      text_size_{text.size()},
-      is_conditional_{conditions != nullptr && !conditions->empty()} {
+[[gnu::noinline]] CACHEWRIGHT_INLINE void* NodeBlock::allocate(const NodeType& type,
+                                                               std::string_view text,
+                                                               const Conditions* conditions) {
   Conditions copy;
-  if (is_conditional_) copy = Conditions(*conditions);
-  const BlockLayout layout{type, text_size_, is_conditional_};
+  if (conditions != nullptr) Conditions(*conditions).swap(copy);
+  const BlockLayout layout{type, text.size(), conditions != nullptr};
   void* block = layout.is_overaligned
                     ? ::operator new(layout.size, std::align_val_t{type.alignment})
                     : take_block(layout.size);
-  place_ = static_cast<char*>(block) + layout.node_at;
-  std::copy(text.begin(), text.end(), place_ - text_size_);
-  if (is_conditional_) new (place_ + type.size) Conditions{std::move(copy)};
+  char* place = static_cast<char*>(block) + layout.node_at;
+  std::copy(text.begin(), text.end(), place - text.size());
+  if (conditions != nullptr) new (place + type.size) Conditions{std::move(copy)};
+  return place;
 }
 
-[[gnu::noinline]] CACHEWRIGHT_INLINE void NodeBlock::free(const NodeType& type, const void* place,
-                                                          std::size_t text_size,
-                                                          bool is_conditional) noexcept {
+[[gnu::noinline]] CACHEWRIGHT_INLINE void NodeBlock::deallocate(const NodeType& type,
+                                                                const void* place,
+                                                                std::size_t text_size,
+                                                                bool is_conditional) noexcept {
   if (is_conditional) conditions_of(type, place).~Conditions();
   const BlockLayout layout{type, text_size, is_conditional};
   void* block = const_cast<char*>(static_cast<const char*>(place)) - layout.node_at;

@@ -82,7 +82,7 @@ class alignas(cache_line) Stripe {
     occupy(node, weight);
     strategy_->on_replace(*node);
     position.entry().store(node, std::memory_order_release);
-    return {old, old_weight, RemovalCause::replaced};
+    return {old, RemovalCause::replaced, old_weight};
   }
 
   [[nodiscard]] Removal erase(std::uint64_t hash, Table::Position position,
@@ -176,7 +176,7 @@ class alignas(cache_line) Stripe {
     if (expiry < expiries_.at(slot / expiry_group)) expiries_.set(slot / expiry_group, expiry);
   }
 
-  [[gnu::noinline]] Removal remove(Entry* entry, RemovalCause cause) noexcept {
+  Removal remove(Entry* entry, RemovalCause cause) noexcept {
     const std::uint64_t hash = type_->hash_of(*entry);
     const Table::Position position = locate(hash, entry);
     return position ? erase(hash, position, cause) : vacate(entry, hash, RemovalCause::cleared);
@@ -190,7 +190,7 @@ class alignas(cache_line) Stripe {
     if (vacant_ != no_slot) free_slots_.push_back(vacant_);
     vacant_ = slot;
     weight_ -= weight;
-    return {entry, weight, cause};
+    return {entry, cause, weight};
   }
 
   // What every write changes shares the lock's cache line.

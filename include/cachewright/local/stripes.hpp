@@ -142,8 +142,9 @@ class Stripes {
   }
 
   /// Fails if the room has to come from another stripe.
-  bool try_insert(Stripe& stripe, const AnyKey& key, OwnedNode& node, std::size_t weight,
-                  Instant now, Credit& credit, Removals& removals) const {
+  [[gnu::always_inline]] bool try_insert(Stripe& stripe, const AnyKey& key, OwnedNode& node,
+                                         std::size_t weight, Instant now, Credit& credit,
+                                         Removals& removals) const {
     const std::lock_guard lock{stripe.mutex};
     Table::Position old = stripe.find(key);
     for (;;) {

@@ -29,8 +29,8 @@ class Stripes;
 /// A node that has left its stripe, with the table's reference to it.
 struct Removal {
   Entry* entry;
-  std::size_t weight;
   RemovalCause cause;
+  std::size_t weight;
 };
 
 /// Collects removed entries while locks are held. Its destructor runs the listener and the values'
@@ -52,9 +52,13 @@ class Removals {
     if (count > 1 || first_.entry != nullptr) grow(count);
   }
 
+  /// Field by field: the removal has just been written so, and a wider read would wait for that.
   void add(const Removal& removal) noexcept {
-    first_.entry == nullptr ? static_cast<void>(first_ = removal) : add_to_rest(removal);
     freed_ += removal.weight;
+    if (first_.entry != nullptr) return add_to_rest(removal.entry, removal.cause, removal.weight);
+    first_.entry = removal.entry;
+    first_.cause = removal.cause;
+    first_.weight = removal.weight;
   }
 
   /// The weight that was added since the last call.
@@ -62,8 +66,9 @@ class Removals {
 
  private:
   void dispose_all() noexcept;
+  void dispose_rest() noexcept;
   void grow(std::size_t count);
-  void add_to_rest(const Removal& removal) noexcept;
+  void add_to_rest(Entry* entry, RemovalCause cause, std::size_t weight) noexcept;
 
   LocalTier& tier_;
   Removal first_{};
@@ -142,6 +147,12 @@ class LocalTier {
     return {};
   }
 
+  /// False for most keys that are not here, and for none that is.
+  [[nodiscard, gnu::always_inline]] bool may_have(std::uint64_t hash) const noexcept {
+    const Buckets buckets = buckets_of(hash);
+    return buckets.home_of(hash).may_lead_to(hash) || buckets_of(hash) != buckets;
+  }
+
   /// The key's live node, if there is one. Counts as a hit, which `inspect` does not.
   [[nodiscard]] Ref<Node> find(const AnyKey& key, Instant now);
   [[nodiscard]] Ref<Node> inspect(const AnyKey& key, Instant now);
@@ -162,7 +173,7 @@ class LocalTier {
       for (std::size_t at = 0; at < batch.size(); ++at) {
         const KeyView<Key> key = batch[at];
         Ref<Node> node = find_quickly<NodeOf, Eviction>(hashes[at], key, now);
-        if (!node) node = find(any_view<Key>(key, hashes[at]), now);
+        if (!node && may_have(hashes[at])) node = find(any_view<Key>(key, hashes[at]), now);
         // Copies count references, and so leave the few hazard slots free for the next lookup.
         Ref<Value> hit = NodeOf::value_of(std::move(node));
         keys.size() > 4 ? found.push_back(hit) : found.push_back(std::move(hit));
@@ -214,11 +225,11 @@ class LocalTier {
 
   struct Cleaner;
 
-  [[nodiscard]] std::size_t stripe_index(std::uint64_t hash) const noexcept {
+  [[nodiscard, gnu::always_inline]] std::size_t stripe_index(std::uint64_t hash) const noexcept {
     return hash >> 8 & stripe_mask_;  // The low byte is the tag, and the top picks the bucket.
   }
 
-  [[nodiscard]] Buckets buckets_of(std::uint64_t hash) const noexcept {
+  [[nodiscard, gnu::always_inline]] Buckets buckets_of(std::uint64_t hash) const noexcept {
     return buckets_[stripe_index(hash)].load(std::memory_order_acquire);
   }
 
@@ -239,7 +250,9 @@ class LocalTier {
     throw;
   }
 
-  void notify(const Removal& removal) noexcept;
+  bool admits(const AnyKey& key, const Node& node, std::size_t weight, Instant now,
+              Removals& removals);
+  bool notify(const Removal& removal) noexcept;
   Instant clean();
 
   const Clock clock_;
@@ -249,6 +262,7 @@ class LocalTier {
   const NodeType& type_;
   const RemovalHook on_removal_;
   const EventHook* const on_event_;
+  const bool needs_care_;  // Each insertion has to ask `admits`.
   const double pressure_per_weight_;
   ThreadCounters<Tally> counters_;
   std::unique_ptr<Stripes> stripes_;

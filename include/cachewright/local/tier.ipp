@@ -10,8 +10,13 @@
 
 namespace cachewright::detail {
 
-[[gnu::noinline]] CACHEWRIGHT_INLINE void Removals::dispose_all() noexcept {
-  tier_.dispose(std::exchange(first_, {}));
+CACHEWRIGHT_INLINE void Removals::dispose_all() noexcept {
+  tier_.dispose(first_);
+  first_.entry = nullptr;
+  if (!rest_.empty()) dispose_rest();
+}
+
+[[gnu::noinline]] CACHEWRIGHT_INLINE void Removals::dispose_rest() noexcept {
   for (const Removal& removal : rest_) tier_.dispose(removal);
   rest_.clear();
 }
@@ -20,8 +25,9 @@ namespace cachewright::detail {
   if (rest_.capacity() - rest_.size() < count) rest_.reserve(2 * rest_.size() + count);
 }
 
-[[gnu::noinline]] CACHEWRIGHT_INLINE void Removals::add_to_rest(const Removal& removal) noexcept {
-  rest_.push_back(removal);
+[[gnu::noinline]] CACHEWRIGHT_INLINE void Removals::add_to_rest(Entry* entry, RemovalCause cause,
+                                                                std::size_t weight) noexcept {
+  rest_.push_back({entry, cause, weight});
 }
 
 /// The tier's background work. It is the cache's own, so a slow listener delays no other cache.
@@ -49,6 +55,7 @@ struct LocalTier::Cleaner {
       type_{plan.type},
       on_removal_{plan.on_removal},
       on_event_{plan.on_event},
+      needs_care_{!plan.type.has_built_in_key || plan.on_removal.call != nullptr},
       // So that a thread holds back at most about a 64th of the capacity.
       pressure_per_weight_{64.0 * reclaim_pressure /
                            std::max(static_cast<double>(plan.capacity), 1.0)},
@@ -104,22 +111,31 @@ CACHEWRIGHT_INLINE void LocalTier::prepare_write(std::uint64_t hash) const noexc
   prefetch_for_writing(&buckets_of(hash).home_of(hash));
 }
 
-[[gnu::noinline]] CACHEWRIGHT_INLINE void LocalTier::insert(const AnyKey& key, OwnedNode& node,
+/// The rare cases of `insert`. Returns whether the node is to be stored.
+[[gnu::noinline]] CACHEWRIGHT_INLINE bool LocalTier::admits(const AnyKey& key, const Node& node,
                                                             std::size_t weight, Instant now,
                                                             Removals& removals) {
   // A key that differs from itself could never be found again.
-  if (weight > stripes_->capacity() || node->expires_at() <= now ||
-      (!type_.has_built_in_key && !type_.has_key(*node, key))) [[unlikely]] {
+  if (weight > stripes_->capacity() || node.expires_at() <= now || !type_.has_key(node, key)) {
     erase(key, removals, RemovalCause::replaced);
-    return;
+    return false;
   }
   // Writers share the work of a listener that has fallen behind, which bounds its backlog.
-  if (on_removal_.call != nullptr && cleaner_->backlog.weight() > stripes_->capacity()) {
+  if (cleaner_->backlog.weight() > stripes_->capacity()) {
     removals.reserve(2);
     for (int helped = 0; helped < 2; ++helped) {
       if (const auto removal = cleaner_->backlog.take()) removals.add(*removal);
     }
     static_cast<void>(removals.take_freed());  // That room went back when they were removed.
+  }
+  return true;
+}
+
+[[gnu::noinline]] CACHEWRIGHT_INLINE void LocalTier::insert(const AnyKey& key, OwnedNode& node,
+                                                            std::size_t weight, Instant now,
+                                                            Removals& removals) {
+  if (weight > stripes_->capacity() || node->expires_at() <= now || needs_care_) [[unlikely]] {
+    if (!admits(key, *node, weight, now, removals)) return;
   }
   stripes_->insert(stripe_index(key.hash), key, node, weight, now, removals);
 }
@@ -155,23 +171,26 @@ CACHEWRIGHT_INLINE LocalStats LocalTier::stats() const noexcept {
 }
 
 [[gnu::noinline]] CACHEWRIGHT_INLINE void LocalTier::dispose(const Removal& removal) noexcept {
-  if (on_removal_.call != nullptr) [[unlikely]] {
-    if (!this_thread.is_upkeep) {
-      notify(removal);
-    } else if (cleaner_->backlog.add(removal)) {
-      return cleaner_->job.run_soon();
-    }
-  }
+  if (on_removal_.call != nullptr && !notify(removal)) return;
   counters_.add(static_cast<Tally>(removal.cause));
   const double pressure = static_cast<double>(removal.weight) * pressure_per_weight_;
   retire(removal.entry, type_.destroy, static_cast<std::size_t>(std::max(pressure, 1.0)));
 }
 
-CACHEWRIGHT_INLINE void LocalTier::notify(const Removal& removal) noexcept try {
-  if (!cleaner_->is_stopped) on_removal_.call(on_removal_.listener, *removal.entry, removal.cause);
+/// Returns false if it has left the removal to the cleaner.
+[[gnu::noinline]] CACHEWRIGHT_INLINE bool LocalTier::notify(const Removal& removal) noexcept try {
+  if (!this_thread.is_upkeep) {
+    if (!cleaner_->is_stopped)
+      on_removal_.call(on_removal_.listener, *removal.entry, removal.cause);
+    return true;
+  }
+  if (!cleaner_->backlog.add(removal)) return true;
+  cleaner_->job.run_soon();
+  return false;
 } catch (...) {
   counters_.add(Tally::error);
   report_current_error(*on_event_);
+  return true;
 }
 
 [[gnu::noinline]] CACHEWRIGHT_INLINE Instant LocalTier::clean() {

@@ -65,9 +65,7 @@ class Monitor {
     tell_waiting();
   }
 
-  [[gnu::noinline]] void add(Tally tally, std::uint64_t amount = 1) noexcept {
-    tallies_.add(tally, amount);
-  }
+  void add(Tally tally, std::uint64_t amount = 1) noexcept { tallies_.add(tally, amount); }
 
   [[nodiscard]] Span time_load() { return {hook_, Event::Kind::load, loads_}; }
   [[nodiscard]] Span time_write() { return {hook_, Event::Kind::write, writes_}; }

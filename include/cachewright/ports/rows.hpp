@@ -67,6 +67,7 @@ class Source {
   [[nodiscard]] virtual bool can_batch() const noexcept = 0;
 
   /// See `ReadableStoreOf`.
+  [[nodiscard]] virtual bool has_identity() const noexcept { return false; }
   virtual std::optional<std::string> identity(const AnyKey& /*key*/) { return std::nullopt; }
 
   /// Null if the source cannot tell of changes. Otherwise it does, until the result is destroyed.

@@ -19,7 +19,7 @@ CACHEWRIGHT_INLINE void ManualClock::advance(Duration span) {
 
 namespace detail {
 
-struct CACHEWRIGHT_PROCESS_WIDE Schedulers {
+struct Schedulers {
   Scheduler upkeep{Scheduler::Threads::for_upkeep};
   Scheduler user_code{Scheduler::Threads::for_user_code};
 };

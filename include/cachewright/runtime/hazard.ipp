@@ -26,16 +26,14 @@ class RetiredNodes {
 
   /// Returns whether it is time to scan. If there is no memory to note the node, it is never
   /// freed; the first batches need none.
-  bool add(Retired node, std::size_t pressure) noexcept try {
+  bool add(Retired node, std::size_t pressure) noexcept {
     const std::lock_guard lock{mutex_};
-    if (count_ < first_.size()) {
+    if (count_ < first_.size()) [[likely]] {
       first_[count_++] = node;
     } else {
-      rest_.push_back(node);
+      add_to_rest(node);
     }
     return (pressure_ += pressure) >= reclaim_pressure;
-  } catch (const std::bad_alloc&) {
-    return true;
   }
 
   /// Moves out all that there are: a batch, whose size it returns, and the `rest`.
@@ -56,6 +54,11 @@ class RetiredNodes {
   void reset_after_fork() noexcept { new (this) RetiredNodes; }
 
  private:
+  [[gnu::noinline]] void add_to_rest(Retired node) noexcept try {
+    rest_.push_back(node);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+  }
+
   SpinMutex mutex_;  // Guards all below.
   std::size_t count_ = 0;
   std::size_t pressure_ = 0;
@@ -220,13 +223,13 @@ CACHEWRIGHT_INLINE void retire(const Counted* node, Destroy destroy,
     reclaim_from_all(true);
 }
 
-CACHEWRIGHT_INLINE void* take_block(std::size_t size) {
+[[gnu::noinline]] CACHEWRIGHT_INLINE void* take_block(std::size_t size) {
   ThreadRecord* record = this_thread_record();
   if (record == nullptr) throw std::bad_alloc{};
   return record->spare.take(size);
 }
 
-CACHEWRIGHT_INLINE void give_block(void* block, std::size_t size) noexcept {
+[[gnu::noinline]] CACHEWRIGHT_INLINE void give_block(void* block, std::size_t size) noexcept {
   if (own_record == nullptr) return ::operator delete(block);
   static_cast<ThreadRecord*>(own_record)->spare.give(block, size);
 }

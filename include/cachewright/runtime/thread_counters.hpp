@@ -13,7 +13,8 @@ namespace cachewright::detail {
 template <class Event>
 class ThreadCounters {
  public:
-  void add(const ReaderRecord& thread, Event event, std::uint64_t amount = 1) noexcept {
+  [[gnu::always_inline]] void add(const ReaderRecord& thread, Event event,
+                                  std::uint64_t amount = 1) noexcept {
     const auto which = static_cast<std::size_t>(event);
     if (thread.index < own_rows) [[likely]] {
       auto& count = rows_[thread.index].counts[which];
@@ -24,8 +25,10 @@ class ThreadCounters {
     }
   }
 
-  void add(Event event, std::uint64_t amount = 1) noexcept {
-    if (own_record != nullptr || adopt_record() != nullptr) return add(*own_record, event, amount);
+  [[gnu::always_inline]] void add(Event event, std::uint64_t amount = 1) noexcept {
+    if (own_record != nullptr) [[likely]] {
+      return add(*own_record, event, amount);
+    }
     rows_.back().counts[static_cast<std::size_t>(event)] += amount;
   }
 

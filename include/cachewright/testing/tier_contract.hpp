@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <thread>
 
@@ -24,6 +25,8 @@ class TierContract final : TierListener {
     check_written_values();
     check_tags_and_clearing();
     check_expiry();
+    check_refreshes();
+    check_joined_calls();
     check_filter();
     check_claims();
   }
@@ -189,6 +192,37 @@ class TierContract final : TierListener {
            "a clearing ends every value and lease");
     expect(was_told([](const TierTargets& told) { return told.everything; }),
            "a clearing is reported");
+  }
+
+  void check_refreshes() const {
+    cache("r");
+    Reader failed{here_, {"r"}};
+    Reader dead{there_, {"r"}};
+    expect(failed.lease({}, lasting, true) == State::leased && !failed.fill("", Duration{0}) &&
+               dead.lease({}, Duration{300}, true) == State::leased,
+           "a refresh that fails lets another begin");
+    expect(
+        comes_true([&] { return Reader{here_, {"r"}}.lease({}, lasting, true) == State::leased; }),
+        "a refresh's lease expires");
+  }
+
+  void check_joined_calls() const {
+    cache("s");
+    cache("t");
+    Reader reader{here_, {"s"}};
+    Reader leaser{here_, {"u"}};
+    const TierWriter writer{random_token()};
+    const TierWriter loader{leaser.token};
+    const TierTargets targets{{"t"}};
+    TierRequest reading{TierRequest::Kind::read, {&reader.pointer, 1}};
+    TierRequest leasing{TierRequest::Kind::lease, {&leaser.pointer, 1}, nullptr, &loader, lasting};
+    TierRequest settling{TierRequest::Kind::settle, {}, &targets, &writer};
+    leaser.read();
+    here_.run_all(std::array{&reading, &leasing, &settling});
+    expect(!reading.failure && !leasing.failure && !settling.failure &&
+               reader.entry.state == State::present && leaser.fill() &&
+               state_of("t") == State::missing,
+           "run_all makes each of its calls");
   }
 
   void check_expiry() const {

@@ -32,6 +32,7 @@ class JournaledSource final : public Source {
 
   void load(std::span<Row* const> rows) override { store_->load(rows); }
   [[nodiscard]] bool can_batch() const noexcept override { return store_->can_batch(); }
+  [[nodiscard]] bool has_identity() const noexcept override { return store_->has_identity(); }
   std::optional<std::string> identity(const AnyKey& key) override { return store_->identity(key); }
   std::shared_ptr<void> listen(const OnChange& on_change) override {
     return store_->listen(on_change);
