@@ -49,7 +49,7 @@ void stampede(Stage& stage, bool is_on, Series& series) {
       });
     }
     while (*ready < processes * static_cast<int>(threads)) std::this_thread::sleep_for(5ms);
-    const double queries = watch(stage, series, [&] {
+    const double queries = sample_lookups(stage, series, [&] {
       *go = true;
       for (Process& child : children) {
         if (child.wait() != 0) throw std::runtime_error{"a child failed"};
@@ -99,7 +99,7 @@ void penetration(Stage& stage, bool is_on, Series& series) {
   Key checked = 0;
   int false_absences = 0;
   double flooded = 0;
-  const double lookups = watch(stage, series, [&] {
+  const double lookups = sample_lookups(stage, series, [&] {
     flooded = hit_ratio_of_real_keys(cache, std::span{ranks}.first(flood), [&] {
       static_cast<void>(cache.get_many(std::views::iota(next, next + 100)));
       next += 100;
@@ -129,7 +129,7 @@ void hot_key(Stage& stage, bool is_on, Series& series) {
   };
   Cache cache{load, {.ttl = 200ms, .remote = stage.tier(), .refresh_ahead = is_on ? 80ms : 0ms}};
   static_cast<void>(cache.get(1));
-  watch(stage, series, [&] {
+  sample_lookups(stage, series, [&] {
     on_threads(8, [&](unsigned) {
       for (is_reader = true; cache.stats().loads <= expiries; std::this_thread::sleep_for(1ms))
         static_cast<void>(cache.get(1));
@@ -184,7 +184,7 @@ void outage(Stage& stage, bool is_on, Series& series, bool freezes) {
   std::atomic<Clock::rep> longest{0};
   std::array<double, 2> memory{};
   double recovery = 0;
-  watch(stage, series, [&] {
+  sample_lookups(stage, series, [&] {
     const std::jthread readers{[&] {
       throughput(64, 8s, [&](unsigned) {
         const auto start = Clock::now();

@@ -37,7 +37,8 @@ struct Stage {
 };
 
 /// Runs `work` while sampling the database into `series`, and returns the lookups that it caused.
-inline double watch(const Stage& stage, Series& series, const std::function<void()>& work) {
+inline double sample_lookups(const Stage& stage, Series& series,
+                             const std::function<void()>& work) {
   const double first = stage.lookups();
   {
     const std::jthread sampler{[&, start = Clock::now()](const std::stop_token& stop) {

@@ -7,7 +7,7 @@
 #include "cachewright/cdc/binlog/decoder.hpp"
 #include "cachewright/cdc/messages/decoder.hpp"
 #include "cachewright/cdc/messages/splitter.hpp"
-#include "cachewright/cdc/sql/reach.hpp"
+#include "cachewright/cdc/sql/touched_tables.hpp"
 #include "cachewright/cdc/text_forms.hpp"
 #include "cachewright/codec/value_bytes.hpp"
 
@@ -49,7 +49,7 @@ class Sink final : public cdc::ChangeSink {
   }
 
   void on_statement(std::string_view sql, std::string_view default_database) override {
-    reports += cdc::reach_of(sql, default_database).is_unbounded ? 1U : 0U;
+    reports += cdc::tables_touched_by(sql, default_database).is_unbounded ? 1U : 0U;
   }
   void on_doubt(const cdc::Interest*, const std::string&) override { ++reports; }
   void on_no_change() override { ++reports; }

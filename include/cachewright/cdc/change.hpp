@@ -36,7 +36,7 @@ struct Field {
   bool operator==(const Field&) const = default;
 };
 
-/// The columns of one table that are worth decoding.
+/// The columns of one table that the rules use, and so the only ones that a source decodes.
 struct Interest {
   std::vector<std::string> names;
   std::vector<std::size_t> ordinals;  // From 0.
@@ -86,7 +86,7 @@ class ChangeSink {
   [[nodiscard]] virtual bool has_shared_tier() const { return true; }
   /// Changes may have gone to another process's consumer, which cannot reach private caches.
   virtual void on_private_doubt(const std::string& /*cause*/) {}
-  /// The source resumes where some consumer was told to `keep_mark`.
+  /// The source resumes at a position with which this mark was stored. See `keep_mark`.
   virtual void on_resume(std::string_view /*mark*/) {}
 
  protected:
@@ -110,10 +110,11 @@ class ChangeSource {
   /// All that was reported has been applied. Unless `is_last`, recording that may be put off.
   virtual void acknowledge(bool is_last) = 0;
 
-  /// Whether `TRUNCATE` and DDL may go unreported, so that the consumer must watch the tables.
+  /// Whether `TRUNCATE` and DDL may go unreported, so that the consumer must check the tables
+  /// itself.
   [[nodiscard]] virtual bool may_omit_statements() const { return false; }
 
-  /// Text that stands for the state of those tables, to store with the next acknowledgement.
+  /// Takes a digest of those tables' state, to store with the next acknowledgement.
   virtual void keep_mark(const std::string& /*mark*/) {}
 };
 

@@ -5,11 +5,11 @@
 #include <stop_token>
 #include <thread>
 
-#include "cachewright/cdc/commit_watch.hpp"
+#include "cachewright/cdc/change_mapper.hpp"
+#include "cachewright/cdc/commit_visibility.hpp"
 #include "cachewright/cdc/messages/decoder.hpp"
-#include "cachewright/cdc/router.hpp"
+#include "cachewright/cdc/replacement/detector.hpp"
 #include "cachewright/cdc/targets.hpp"
-#include "cachewright/cdc/watch/table_watch.hpp"
 #include "cachewright/mysql/client.hpp"
 
 namespace cachewright {
@@ -24,7 +24,7 @@ class Cdc {
   explicit Cdc(MySql database, EventHook on_event = {})
       : handle_{std::move(database)}, on_event_{std::move(on_event)} {
     detail::require(!database_.address().database.empty(), "the MySQL URL names no database");
-    static_cast<void>(detail::cdc::CommitWatch{database_}.are_visible());
+    static_cast<void>(detail::cdc::CommitVisibility{database_}.are_visible());
     database_.primary().start_polling();
   }
 
@@ -36,9 +36,9 @@ class Cdc {
     detail::cdc::Target target = detail::cdc::target_for(cache, rule);
     detail::require(!rule.reload || target.reload, "reload needs a cache that owns its loader");
     if (!rule.reload) target.reload = nullptr;
-    router_.add(rule, target.is_private);
+    mapper_.add(rule, target.is_private);
     targets_.push_back(std::move(target));
-    watch_.add(rule.table);
+    detector_.add(rule.table);
   }
 
   /// Applies the source's changes until it ends or `stop` is requested. Failures are reported and
@@ -46,10 +46,10 @@ class Cdc {
   ///
   /// Returns false if it was stopped with changes unapplied, which a pipe cannot deliver again.
   bool run(detail::cdc::ChangeSource& source, const std::stop_token& stop = {}) {
-    const bool needs_watch = source.may_omit_statements();
-    needs_watch ? watch_.start() : watch_.stop();
-    const bool is_complete = follow_source(source, stop, needs_watch);
-    watch_.stop();
+    const bool needs_detector = source.may_omit_statements();
+    needs_detector ? detector_.start() : detector_.stop();
+    const bool is_complete = follow_source(source, stop, needs_detector);
+    detector_.stop();
     return is_complete;
   }
 
@@ -59,18 +59,18 @@ class Cdc {
   /// It also clears the caches of tables that were truncated or replaced, so while the queue is
   /// idle, call it about once a second with no messages.
   void consume(MessageFormat format, std::span<const CdcMessage> messages) {
-    watch_.start();
-    router_.begin_batch();
+    detector_.start();
+    mapper_.begin_batch();
     detail::cdc::MessageDecoder& decoder = decoders_.try_emplace(format, format).first->second;
     for (const CdcMessage& message : messages) {
-      decoder.decode(message, router_, [&] {
+      decoder.decode(message, mapper_, [&] {
         return "message " + std::to_string(&message - messages.data() + 1) + " of the batch";
       });
     }
     note_replaced_tables();
     apply();
-    if (router_.load() > 0) throw Unavailable{"a commit is not yet known to be visible"};
-    router_.latest_change.reset();
+    if (mapper_.pending_count() > 0) throw Unavailable{"a commit is not yet known to be visible"};
+    mapper_.latest_change.reset();
     publish();
   }
 
@@ -99,32 +99,34 @@ class Cdc {
   static constexpr Duration usual_commit{3};
 
   bool follow_source(detail::cdc::ChangeSource& source, const std::stop_token& stop,
-                     bool needs_watch) {
+                     bool needs_detector) {
     using Flow = detail::cdc::ChangeSource::Flow;
-    for (bool has_ended = false; (!has_ended || router_.load() > 0) && !stop.stop_requested();) {
+    for (bool has_ended = false;
+         (!has_ended || mapper_.pending_count() > 0) && !stop.stop_requested();) {
       Flow flow = Flow::ended;
       const bool is_read = has_ended || attempt([&] { flow = gather(source); });
       has_ended = is_read && flow == Flow::ended;
-      if (needs_watch) source.keep_mark(note_replaced_tables());
+      if (needs_detector) source.keep_mark(note_replaced_tables());
       while (!attempt([&] { apply(); })) {
         if (stop.stop_requested()) return false;
       }
-      if (router_.load() > 0) continue;
-      if (is_read && flow != Flow::delivered) router_.latest_change.reset();
+      if (mapper_.pending_count() > 0) continue;
+      if (is_read && flow != Flow::delivered) mapper_.latest_change.reset();
       attempt([&] { source.acknowledge(false); });
     }
-    return router_.load() == 0 && attempt([&] { source.acknowledge(true); });
+    return mapper_.pending_count() == 0 && attempt([&] { source.acknowledge(true); });
   }
 
-  /// Returns the mark for the tables as they are once the clearings have been applied.
+  /// Marks the caches of replaced tables for clearing. Returns a digest of the tables' state, which
+  /// may be stored once those caches have been cleared.
   std::string note_replaced_tables() {
-    detail::cdc::TableWatch::Findings findings = watch_.take();
+    detail::cdc::ReplacementDetector::Findings findings = detector_.take();
     for (const std::string& table : findings.replaced) {
-      router_.on_replaced(table, "the table was truncated, altered or replaced");
+      mapper_.on_replaced(table, "the table was truncated, altered or replaced");
     }
-    for (const std::string& mark : std::exchange(router_.resumed_marks, {})) {
-      for (const std::string& table : watch_.replaced_since(mark)) {
-        router_.on_replaced(table, "it may have been truncated or replaced while no consumer ran");
+    for (const std::string& mark : std::exchange(mapper_.resumed_marks, {})) {
+      for (const std::string& table : detector_.replaced_since(mark)) {
+        mapper_.on_replaced(table, "it may have been truncated or replaced while no consumer ran");
       }
     }
     try {
@@ -156,7 +158,7 @@ class Cdc {
 
   void publish() {
     const auto now = std::chrono::floor<Duration>(detail::cdc::WallClock::now().time_since_epoch());
-    const Duration latest{router_.latest_change.value_or(now.count())};
+    const Duration latest{mapper_.latest_change.value_or(now.count())};
     stats_.lag = now - std::clamp(latest, Duration{0}, now);
     const std::lock_guard lock{mutex_};
     published_ = stats_;
@@ -165,23 +167,26 @@ class Cdc {
   /// Waits for one change, and then takes only what is already there.
   detail::cdc::ChangeSource::Flow gather(detail::cdc::ChangeSource& source) {
     using Flow = detail::cdc::ChangeSource::Flow;
-    router_.begin_batch();
-    Flow flow = source.poll(router_, Duration{100});
+    mapper_.begin_batch();
+    Flow flow = source.poll(mapper_, Duration{100});
     const Instant until = detail::after(detail::coarse_now(), Duration{50});
-    while (flow == Flow::delivered && router_.load() < batch_size && detail::coarse_now() < until) {
-      flow = source.poll(router_, Duration{0});
+    while (flow == Flow::delivered && mapper_.pending_count() < batch_size &&
+           detail::coarse_now() < until) {
+      flow = source.poll(mapper_, Duration{0});
       if (flow == Flow::idle) return Flow::delivered;
     }
     return flow;
   }
 
-  /// Changes whose commit may not be visible stay pending, and are invalidated again with the next.
+  /// Applies the pending invalidations. If their commits may not be visible yet, they stay pending,
+  /// and are applied again with the next batch.
   void apply() {
     if (const auto now = database_.primary().takeovers(); std::exchange(takeovers_, now) != now)
-      router_.on_doubt(nullptr, "another server has taken over, and may lack the last changes");
-    if (router_.load() == 0) return;
-    if (router_.load() > most_pending) router_.clear_all("too many changes await their commit");
-    detail::cdc::CommitWatch commits{database_};
+      mapper_.on_doubt(nullptr, "another server has taken over, and may lack the last changes");
+    if (mapper_.pending_count() == 0) return;
+    if (mapper_.pending_count() > most_pending)
+      mapper_.clear_all("too many changes await their commit");
+    detail::cdc::CommitVisibility commits{database_};
     if (!await(commits, usual_commit)) {
       invalidate();  // Most of the batch is visible, and should not wait for the rest.
       ++stats_.repeats;
@@ -189,12 +194,12 @@ class Cdc {
     }
     invalidate();
     for (std::size_t rule = 0; rule < targets_.size(); ++rule) {
-      finish(targets_[rule], std::exchange(router_.pending[rule], {}).targets);
+      finish(targets_[rule], std::exchange(mapper_.pending[rule], {}).targets);
     }
-    router_.last_warning.clear();
+    mapper_.last_warning.clear();
   }
 
-  bool await(detail::cdc::CommitWatch& commits, Duration limit) {
+  bool await(detail::cdc::CommitVisibility& commits, Duration limit) {
     const detail::Deadline deadline = detail::deadline_in(limit);
     try {
       for (std::chrono::microseconds pause{50}; !commits.are_visible();
@@ -212,10 +217,10 @@ class Cdc {
 
   void invalidate() {
     for (std::size_t rule = 0; rule < targets_.size(); ++rule) {
-      detail::cdc::Batch& batch = router_.pending[rule];
-      batch.targets.drop_repeats();
-      while (batch.size() > 0 && !targets_[rule].invalidate(batch)) {
-        router_.clear(rule, "a key does not fit the cache's key type");
+      detail::cdc::Invalidations& invalidations = mapper_.pending[rule];
+      invalidations.targets.drop_repeats();
+      while (invalidations.size() > 0 && !targets_[rule].invalidate(invalidations)) {
+        mapper_.clear(rule, "a key does not fit the cache's key type");
       }
     }
   }
@@ -236,10 +241,10 @@ class Cdc {
   const EventHook on_event_;
   std::uint64_t takeovers_ = database_.primary().takeovers();
   CdcStats stats_;
-  detail::cdc::Router router_{database_, stats_, on_event_};
+  detail::cdc::ChangeMapper mapper_{database_, stats_, on_event_};
   std::vector<detail::cdc::Target> targets_;                       // One for each rule.
   std::map<MessageFormat, detail::cdc::MessageDecoder> decoders_;  // For `consume`.
-  detail::cdc::TableWatch watch_{database_};
+  detail::cdc::ReplacementDetector detector_{database_};
   mutable std::mutex mutex_;
   CdcStats published_;  // Guarded by `mutex_`.
 };

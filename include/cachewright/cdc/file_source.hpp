@@ -30,8 +30,8 @@ class FileSource final : public detail::cdc::ChangeSource {
   ~FileSource() override { close(file_); }
 
   Flow poll(detail::cdc::ChangeSink& sink, Duration wait) override {
-    pollfd watched{file_, POLLIN, 0};
-    if (::poll(&watched, 1, static_cast<int>(wait.count())) <= 0) return Flow::idle;
+    pollfd polled{file_, POLLIN, 0};
+    if (::poll(&polled, 1, static_cast<int>(wait.count())) <= 0) return Flow::idle;
     const ssize_t size = read(file_, buffer_.data(), buffer_.size());
     if (size < 0 && (errno == EINTR || errno == EAGAIN)) return Flow::idle;
     const std::string_view chunk{buffer_.data(),

@@ -56,7 +56,7 @@ class KafkaSource final : public detail::cdc::ChangeSource {
     } catch (const Unavailable& error) {  // The message will not come again.
       sink.on_doubt(nullptr, where() + ": the group's offset is unknown: " + error.what());
     }
-    // The end of a partition shows a loss that no message follows.
+    // The end-of-partition event is checked too: it reveals a loss even if no message follows.
     const bool is_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
     if (!is_end) {
       decoder_.decode({{static_cast<const char*>(message->payload), message->len},
@@ -112,7 +112,8 @@ class KafkaSource final : public detail::cdc::ChangeSource {
     sink.on_private_doubt("the consumer has started, and does not read earlier messages");
   }
 
-  /// A group would do this for its members.
+  /// Looks for partitions that were added since the start. Only group members are given those
+  /// automatically.
   void add_new_partitions() try {
     Client::Offsets starts;
     for (const std::string& topic : topics_) {
@@ -126,7 +127,7 @@ class KafkaSource final : public detail::cdc::ChangeSource {
     throw;
   }
 
-  /// An offset that has been deleted stands for the oldest.
+  /// Where a start offset has been deleted, reading begins at the oldest message.
   void assign(const Client::Offsets& starts) {
     if (!starts.empty()) client_.assign(starts);
     next_offsets_.insert(starts.begin(), starts.end());
@@ -141,7 +142,8 @@ class KafkaSource final : public detail::cdc::ChangeSource {
     return std::max<std::int64_t>(commit.offset, 0);
   }
 
-  /// Offsets also have gaps from transactions and compaction, and from another member's turn.
+  /// Whether messages were deleted before they were read. A gap in the offsets does not prove that:
+  /// transactions, compaction and another member's reading also leave gaps.
   [[nodiscard]] bool follows_a_loss(const Partition& partition, std::int64_t offset,
                                     std::int64_t expected) const {
     std::int64_t oldest = client_.oldest_offset(partition);

@@ -2,13 +2,13 @@
 
 // CDC messages from RabbitMQ. Needs rabbitmq-c and OpenSSL: link `cachewright::rabbitmq`.
 //
-// A broker does not say that it has dropped messages. So the source leaves its last transient
-// message unacknowledged, as a witness. When the connection ends, that goes back to the head of the
-// queue, where a restart, a purge, a deletion, expiry and overflow all take it first. A consumer
-// that connects and does not find it there clears the caches.
+// A broker does not report that it has dropped messages. To detect that, the source holds its last
+// transient message: it leaves it unacknowledged. When the connection ends, the held message goes
+// back to the head of the queue, where a restart, a purge, a deletion, expiry and overflow all drop
+// it first. A consumer that connects and does not find it there clears the caches.
 
 #include "cachewright/cdc.hpp"
-#include "cachewright/cdc/rabbitmq/backlog.hpp"
+#include "cachewright/cdc/rabbitmq/loss_detector.hpp"
 
 namespace cachewright {
 
@@ -29,56 +29,58 @@ class RabbitMqSource final : public detail::cdc::ChangeSource {
 
   Flow poll(detail::cdc::ChangeSink& sink, Duration wait) override {
     if (!channel_.is_open()) {
-      link_ = {};
+      state_ = {};
       channel_.open();
     }
-    if (link_.stage == Stage::unchecked) check_for_a_gap(sink);
-    if (link_.stage == Stage::clearing) return Flow::idle;
-    if (link_.stage == Stage::checked) {
+    if (state_.stage == Stage::unchecked) check_for_a_gap(sink);
+    if (state_.stage == Stage::clearing) return Flow::idle;
+    if (state_.stage == Stage::checked) {
       channel_.subscribe(sink.has_private_cache());
-      link_.stage = Stage::subscribed;
+      state_.stage = Stage::subscribed;
     }
-    if (detail::coarse_now() >= link_.next_count) {
-      link_.next_count = detail::after(detail::coarse_now(), count_period);
-      if (link_.backlog.note(channel_.count())) report_loss(sink);
+    if (detail::coarse_now() >= state_.next_count) {
+      state_.next_count = detail::after(detail::coarse_now(), count_period);
+      if (state_.loss_detector.note(channel_.count())) report_loss(sink);
     }
-    const bool has_come = channel_.receive(wait, [&](const Delivery& each) { read(each, sink); });
+    const bool has_come =
+        channel_.receive(wait, [&](const ReceivedMessage& each) { read(each, sink); });
     return has_come ? Flow::delivered : Flow::idle;
   }
 
   void acknowledge(bool /*is_last*/) override {
     if (!channel_.is_open()) return;
-    if (link_.stage == Stage::clearing) link_.stage = Stage::checked;
-    const std::uint64_t settled = link_.received - (link_.is_last_transient ? 1 : 0);
-    if (settled > link_.settled) channel_.acknowledge(link_.settled = settled);
-    if (link_.received == link_.settled) return;
-    if (std::exchange(link_.witness, link_.received) != link_.received) {
-      witness_digest_ = link_.last_digest;
-      link_.witness_since = detail::coarse_now();
-    } else if (detail::coarse_now() > detail::after(link_.witness_since, longest_hold)) {
-      channel_.give_back(link_.settled = link_.received);  // It comes straight back.
+    if (state_.stage == Stage::clearing) state_.stage = Stage::checked;
+    const std::uint64_t settled = state_.received - (state_.is_last_transient ? 1 : 0);
+    if (settled > state_.settled) channel_.acknowledge(state_.settled = settled);
+    if (state_.received == state_.settled) return;
+    if (std::exchange(state_.held_tag, state_.received) != state_.received) {
+      held_digest_ = state_.last_digest;
+      state_.held_since = detail::coarse_now();
+    } else if (detail::coarse_now() > detail::after(state_.held_since, longest_hold)) {
+      channel_.give_back(state_.settled = state_.received);  // It comes straight back.
     }
   }
 
   [[nodiscard]] bool may_omit_statements() const override { return true; }
 
  private:
-  using Delivery = detail::cdc::RabbitMqChannel::Delivery;
+  using ReceivedMessage = detail::cdc::RabbitMqChannel::ReceivedMessage;
 
-  /// Nothing is taken from the queue until a clearing has been applied. If the process ended
-  /// before that, its successor would mistake what it had taken for a witness.
+  /// While the stage is `clearing`, nothing is taken from the queue. If the process ended before
+  /// the caches were cleared, the next consumer would mistake a message that it had taken for the
+  /// held one, and would not clear them.
   enum class Stage : std::uint8_t { unchecked, clearing, checked, subscribed };
 
-  /// What holds for one connection. Messages are known by their delivery tags.
-  struct Link {
+  /// Reset for each new connection. Messages are identified by their delivery tags.
+  struct ConnectionState {
     Stage stage = Stage::unchecked;
     std::uint64_t received = 0;
     std::uint64_t settled = 0;
     bool is_last_transient = false;
     std::size_t last_digest = 0;
-    std::uint64_t witness = 0;
-    Instant witness_since = 0;
-    detail::cdc::Backlog backlog{};
+    std::uint64_t held_tag = 0;
+    Instant held_since = 0;
+    detail::cdc::LossDetector loss_detector{};
     Instant next_count = 0;
   };
 
@@ -88,9 +90,9 @@ class RabbitMqSource final : public detail::cdc::ChangeSource {
   void check_for_a_gap(detail::cdc::ChangeSink& sink) {
     const std::string shared = "another process may have taken messages from " + channel_.queue();
     if (channel_.count().consumers > 0) {
-      // That consumer has seen to any gap, for the tiers that it can reach.
+      // The other consumer has already dealt with any lost messages, but only in shared tiers.
       if (!sink.has_private_cache()) {
-        link_.stage = Stage::checked;
+        state_.stage = Stage::checked;
         return;
       }
       sink.on_private_doubt(shared);
@@ -98,24 +100,25 @@ class RabbitMqSource final : public detail::cdc::ChangeSource {
                             " has another consumer; a cache with no shared tier needs every "
                             "message, so give each process a queue of its own"};
     }
-    if (find_witness(sink)) {
-      link_.stage = Stage::checked;
-      if (link_.last_digest != witness_digest_) sink.on_private_doubt(shared);
+    if (find_held_message(sink)) {
+      state_.stage = Stage::checked;
+      if (state_.last_digest != held_digest_) sink.on_private_doubt(shared);
     } else {
-      link_.stage = Stage::clearing;
+      state_.stage = Stage::clearing;
       report_loss(sink);
     }
   }
 
-  bool find_witness(detail::cdc::ChangeSink& sink) {
+  bool find_held_message(detail::cdc::ChangeSink& sink) {
     bool is_there = false;
-    // A stream refuses this, so after a failure one attempt goes without.
+    // A RabbitMQ stream refuses `basic.get`. So after a failure, the next attempt skips the fetch
+    // and reports that there is no held message.
     if (std::exchange(has_fetch_failed_, !has_fetch_failed_)) return false;
-    channel_.fetch_first([&](const Delivery& first) {
+    channel_.fetch_first([&](const ReceivedMessage& first) {
       is_there = first.is_redelivered && first.is_transient;
       if (is_there) return read(first, sink);
-      channel_.acknowledge(first.tag);  // The clearing covers it, whoever makes that.
-      link_.received = link_.settled = first.tag;
+      channel_.acknowledge(first.tag);  // The caches will be cleared, by this consumer or the next.
+      state_.received = state_.settled = first.tag;
     });
     has_fetch_failed_ = false;
     return is_there;
@@ -125,7 +128,7 @@ class RabbitMqSource final : public detail::cdc::ChangeSource {
     sink.on_doubt(nullptr, "RabbitMQ may have dropped messages of " + channel_.queue());
   }
 
-  void read(const Delivery& delivery, detail::cdc::ChangeSink& sink) {
+  void read(const ReceivedMessage& delivery, detail::cdc::ChangeSink& sink) {
     // Debezium Server puts the topic's name in the routing key or else in the exchange.
     const auto dots = [](std::string_view name) { return std::ranges::count(name, '.'); };
     const std::string_view topic = dots(delivery.exchange) > dots(delivery.routing_key)
@@ -134,16 +137,16 @@ class RabbitMqSource final : public detail::cdc::ChangeSource {
     decoder_.decode({.value = delivery.body, .topic = topic}, sink, [&] {
       return channel_.queue() + ", delivery " + std::to_string(delivery.tag);
     });
-    link_.received = delivery.tag;
-    link_.is_last_transient = delivery.is_transient;
-    link_.last_digest = std::hash<std::string_view>{}(delivery.body);
-    link_.backlog.note_delivery();
+    state_.received = delivery.tag;
+    state_.is_last_transient = delivery.is_transient;
+    state_.last_digest = std::hash<std::string_view>{}(delivery.body);
+    state_.loss_detector.note_delivery();
   }
 
   detail::cdc::RabbitMqChannel channel_;
   detail::cdc::MessageDecoder decoder_;
-  Link link_;
-  std::optional<std::size_t> witness_digest_;  // Of the one that this source left.
+  ConnectionState state_;
+  std::optional<std::size_t> held_digest_;  // A hash of the message that this source last held.
   bool has_fetch_failed_ = false;
 };
 

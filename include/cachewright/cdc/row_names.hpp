@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cachewright/cdc/batch.hpp"
 #include "cachewright/cdc/field_text.hpp"
-#include "cachewright/cdc/plan.hpp"
+#include "cachewright/cdc/invalidations.hpp"
+#include "cachewright/cdc/rule_plan.hpp"
 #include "cachewright/cdc/text_forms.hpp"
 
 namespace cachewright::detail::cdc {
@@ -14,9 +14,9 @@ class RowNames {
       : database_{database}, table_{table}, image_{image} {}
 
   /// Throws an `Error` if they cannot be known.
-  void add_to(Batch& batch, const TablePlan::Mapping& mapping) const {
-    if (!mapping.key.empty()) add_key(batch, mapping);
-    for (const TablePlan::Pattern& pattern : mapping.tags) add_tag(batch, pattern);
+  void add_to(Invalidations& invalidations, const TablePlan::Mapping& mapping) const {
+    if (!mapping.key.empty()) add_key(invalidations, mapping);
+    for (const TablePlan::Pattern& pattern : mapping.tags) add_tag(invalidations, pattern);
   }
 
  private:
@@ -48,7 +48,7 @@ class RowNames {
     return family != mysql::Family::integer && family != mysql::Family::binary;
   }
 
-  void add_key(Batch& batch, const TablePlan::Mapping& mapping) const {
+  void add_key(Invalidations& invalidations, const TablePlan::Mapping& mapping) const {
     Name key;
     mysql::Cells parts;
     for (const std::size_t column : mapping.key) {
@@ -59,17 +59,17 @@ class RowNames {
     }
     key.exact.pop_back();
     check_key_size(key.exact, "a key");
-    batch.targets.keys.push_back(std::move(key.exact));
+    invalidations.targets.keys.push_back(std::move(key.exact));
     for (std::string& other : key.others) {
       other.pop_back();
-      if (other.size() <= max_key_bytes) batch.guessed_keys.push_back(std::move(other));
+      if (other.size() <= max_key_bytes) invalidations.guessed_keys.push_back(std::move(other));
     }
     if (!mapping.spellings) return;
-    batch.targets.tags.push_back(spelling_tag(mapping.spellings->of(parts)));
-    check_key_size(batch.targets.tags.back(), "a key's weight");
+    invalidations.targets.tags.push_back(spelling_tag(mapping.spellings->of(parts)));
+    check_key_size(invalidations.targets.tags.back(), "a key's weight");
   }
 
-  void add_tag(Batch& batch, const TablePlan::Pattern& pattern) const {
+  void add_tag(Invalidations& invalidations, const TablePlan::Pattern& pattern) const {
     const auto append = [](std::string& out, const std::string& text) { out += text; };
     Name tag;
     for (const auto& [text, column] : pattern) {
@@ -78,9 +78,9 @@ class RowNames {
       if (column) tag.add(value_of(*column), is_text(*column), append);
     }
     check_key_size(tag.exact, "a tag");
-    batch.targets.tags.push_back(std::move(tag.exact));
+    invalidations.targets.tags.push_back(std::move(tag.exact));
     for (std::string& other : tag.others) {
-      if (other.size() <= max_key_bytes) batch.targets.tags.push_back(std::move(other));
+      if (other.size() <= max_key_bytes) invalidations.targets.tags.push_back(std::move(other));
     }
   }
 

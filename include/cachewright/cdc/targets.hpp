@@ -6,14 +6,14 @@
 #include <thread>
 
 #include "cachewright/cachewright.hpp"
-#include "cachewright/cdc/batch.hpp"
+#include "cachewright/cdc/invalidations.hpp"
 #include "cachewright/cdc/rule.hpp"
 
 namespace cachewright::detail::cdc {
 
 struct Target {
   /// Returns false, having done nothing, if a key is not one of the cache's type.
-  std::function<bool(const Batch&)> invalidate;
+  std::function<bool(const Invalidations&)> invalidate;
   bool is_private = false;  // It has no shared tier.
   std::function<void(const TierTargets&)> reload{};
 };
@@ -53,8 +53,8 @@ template <Nameable Key, class Value, class Eviction>
                 std::cmp_equal(std::ranges::count(key_text(Key{}), ':') + 1, rule.key.size()),
             "the rule's key columns and the parts of the cache's key differ in number");
   }
-  const auto invalidate = [&cache](const Batch& batch) {
-    const TierTargets& targets = batch.targets;
+  const auto invalidate = [&cache](const Invalidations& invalidations) {
+    const TierTargets& targets = invalidations.targets;
     const auto keys = parse_keys<Key>(targets.keys);
     if (!keys) return false;
     std::vector<Tag> tags;
@@ -63,7 +63,7 @@ template <Nameable Key, class Value, class Eviction>
     if (targets.everything) cache.clear();
     if (!keys->empty()) cache.invalidate_many(*keys);
     if (!tags.empty()) cache.invalidate_many(tags);
-    invalidate_guesses(cache, batch.guessed_keys);
+    invalidate_guesses(cache, invalidations.guessed_keys);
     return true;
   };
   return {invalidate, !cache.has_shared_tier()};
@@ -78,9 +78,10 @@ template <Nameable Key, class Value, class Eviction>
   return target;
 }
 
-/// A tier names what its server lacks when it gets a listener, as it does from a cache.
+/// Adds a listener for a moment, as a cache would. That makes the tier throw if its server lacks
+/// something that it needs.
 inline void require_usable(SharedTier& tier) {
-  struct Deaf final : TierListener {
+  struct IgnoringListener final : TierListener {
     void on_invalidated(const TierTargets& /*targets*/) noexcept override {}
     void on_filled() noexcept override {}
     void on_heartbeat(Instant /*moment*/) noexcept override {}
@@ -95,15 +96,17 @@ inline void require_usable(SharedTier& tier) {
   require(rule.double_delete_delay >= Duration{0} && rule.double_delete_delay <= Duration{60'000},
           "double_delete_delay must be from 0 to a minute");
   require_usable(*tier);
-  return {[tier, delay = rule.double_delete_delay](const Batch& batch) {
-    TierTargets targets = batch.targets;
-    targets.keys.insert(targets.keys.end(), batch.guessed_keys.begin(), batch.guessed_keys.end());
-    if (!batch.guessed_keys.empty()) targets.drop_repeats();
+  return {[tier, delay = rule.double_delete_delay](const Invalidations& invalidations) {
+    TierTargets targets = invalidations.targets;
+    targets.keys.insert(targets.keys.end(), invalidations.guessed_keys.begin(),
+                        invalidations.guessed_keys.end());
+    if (!invalidations.guessed_keys.empty()) targets.drop_repeats();
     const TierWriter writer{random_token()};
     if (delay == Duration{0}) {
       tier->settle(targets, writer, nullptr);
     } else if (!targets.everything) {
-      tier->fence(targets, writer, delay, false);  // It ends by itself, even if this process does.
+      // The fence expires by itself, even if this process dies.
+      tier->fence(targets, writer, delay, false);
     } else {
       tier->settle(targets, writer, nullptr);
       std::this_thread::sleep_for(delay);

@@ -94,7 +94,7 @@ class WireReader {
     return true;
   }
 
-  /// What those who read values have met.
+  /// Set by the functions that decode values from this reader.
   bool lacks_fields = false;
   bool has_codec_failed = false;
 

@@ -59,7 +59,8 @@ class Adaptive {
     const std::uint32_t era = Mark::from(clock_.load(std::memory_order_relaxed)).score;
     const int heat = detail::heat_of<16>(Mark::from(entry.mark()).score, era);
     history_.remember(hash, {heat, victim_note_}, era);
-    victim_note_ = note_of(false, -128);  // Long ago: an erasure says nothing about the split.
+    // Dated long ago, so that a key which is erased and not evicted does not move the split.
+    victim_note_ = note_of(false, -128);
     --size_;
   }
 
@@ -117,7 +118,8 @@ class Adaptive {
     return queue << 8 | (evictions_[queue].in<5>() + static_cast<unsigned>(offset)) % 256;
   }
 
-  /// Shrinking is the faster, since a long trial queue leaves loops and scans unchecked.
+  /// Adjusts the trial queue's share for a key that has returned. It shrinks faster than it grows,
+  /// since a long trial queue protects less against loops and scans.
   void resize_trial(detail::History::Record past) noexcept {
     const bool from_main = past.note >> 8 != 0;
     // The note wraps round, but a key that has only just left the trial cannot have cooled much.
@@ -129,7 +131,7 @@ class Adaptive {
   /// Turns the main queue until its front has no lives left. Returns false if it is empty.
   bool settle_main(Entries entries) noexcept {
     // Bounded, because other threads may add lives as fast as this one takes them.
-    for (std::size_t patience = std::size_t{max_lives} * main_.size; main_.size > 0;) {
+    for (std::size_t steps_left = std::size_t{max_lives} * main_.size; main_.size > 0;) {
       Entry* entry = entries[main_.front];
       if (entry == nullptr) {
         queues_.pop(main_);
@@ -138,7 +140,7 @@ class Adaptive {
       __builtin_prefetch(entries[queues_.second(main_)]);
       const std::uint32_t bits = entry->mark();
       score_to_beat_ = Mark::from(bits).score;
-      if (Mark::from(bits).lives == 0 || patience-- == 0) return true;
+      if (Mark::from(bits).lives == 0 || steps_left-- == 0) return true;
       entry->set_mark(bits - 1);
       queues_.push(main_, queues_.pop(main_));
     }
@@ -160,9 +162,10 @@ class Adaptive {
   float trial_share_ = min_trial_share;
   unsigned victim_note_ = 0;
   bool has_evicted_ = false;  // Since the last insertion.
-  detail::Turnover insertions_;
-  detail::Turnover replacements_;
-  std::array<detail::Turnover, 2> evictions_;  // From the trial queue, and from the main one.
+  detail::StripeRelativeCounter insertions_;
+  detail::StripeRelativeCounter replacements_;
+  std::array<detail::StripeRelativeCounter, 2>
+      evictions_;  // From the trial queue, and from the main one.
   alignas(detail::cache_line) std::atomic<std::uint32_t> clock_{0};  // All that a hit reads.
   detail::SlotQueues queues_;
   detail::History history_;

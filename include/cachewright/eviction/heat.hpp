@@ -27,8 +27,9 @@ template <int Bits>
   return std::min(std::max(heat, 0) + nearness * nearness * nearness / 884'736, max_heat);
 }
 
-/// Counts events in units of a stripe's size, whatever that is at the time.
-class Turnover {
+/// Counts events in turnovers. One turnover is as many events as the stripe has entries at the
+/// time.
+class StripeRelativeCounter {
  public:
   void count(std::size_t stripe_size) noexcept {
     if (stripe_size != size_) {
@@ -38,7 +39,7 @@ class Turnover {
     turns_ += step_;
   }
 
-  /// The count, in which as many events as the stripe has entries make `1 << Bits`.
+  /// The count in fixed point: one turnover is `1 << Bits`.
   template <int Bits>
   [[nodiscard]] std::uint32_t in() const noexcept {
     return static_cast<std::uint32_t>(turns_ >> (32 - Bits));

@@ -13,8 +13,9 @@
 
 namespace cachewright::detail {
 
-/// Remembers the heat of keys that have left, in four bytes each. A key competes for one of eight
-/// places, and the coldest gives way. About one lookup in 250 finds another key's record.
+/// Remembers the heat (see heat.hpp) of keys that have left the cache, in four bytes each. A key's
+/// hash selects a set of eight records, and it replaces the coldest. About one lookup in 250 finds
+/// another key's record.
 class History {
  public:
   static constexpr unsigned note_bits = 9;
@@ -24,11 +25,11 @@ class History {
     unsigned note;  // The strategy's own.
   };
 
-  /// Sizes the history for a full stripe. Without the memory, it makes do with what it has.
+  /// Sizes the history for a full stripe. If the allocation fails, it keeps its old size.
   void fit(std::size_t stripe_size) noexcept {
     if (stripe_size < outgrown_at_) return;
     outgrown_at_ = stripe_size + stripe_size / 2 + 1;
-    // A long memory costs a small cache next to nothing, and it needs one most.
+    // A small cache gets more records per entry: they cost little, and it gains most from them.
     const std::size_t records =
         std::max(5 * stripe_size / 2, std::min<std::size_t>(32 * stripe_size, 3072));
     const std::size_t sets = records / ways + 1;

@@ -42,9 +42,9 @@ class Lfu {
   Slot victim(Entries entries) noexcept {
     history_.fit(size_);
     age();
-    for (std::size_t patience = entries.size();; --patience) {
+    for (std::size_t steps_left = entries.size();; --steps_left) {
       const auto slot = static_cast<Slot>(order_.index_of_lowest());
-      if (order_.lowest() >> tie_bits == score_of(*entries[slot]) || patience == 0) return slot;
+      if (order_.lowest() >> tie_bits == score_of(*entries[slot]) || steps_left == 0) return slot;
       rank(*entries[slot]);
     }
   }
@@ -78,7 +78,7 @@ class Lfu {
 
   std::size_t size_ = 0;
   std::uint64_t rankings_ = 0;
-  detail::Turnover evictions_;
+  detail::StripeRelativeCounter evictions_;
   detail::MinTree order_;
   alignas(detail::cache_line) std::atomic<std::uint64_t> era_{0};  // All that a hit reads.
   detail::History history_;

@@ -39,11 +39,11 @@ class Lru {
 
   Slot victim(Entries entries) noexcept {
     // Bounded, because other threads may stamp entries as fast as this one reorders them.
-    for (std::size_t patience = entries.size();; --patience) {
+    for (std::size_t steps_left = entries.size();; --steps_left) {
       const auto slot = static_cast<Slot>(order_.index_of_lowest());
       const std::uint32_t since =
           entries[slot]->mark() - static_cast<std::uint32_t>(order_.lowest());
-      if (since == 0 || patience == 0) return slot;
+      if (since == 0 || steps_left == 0) return slot;
       order_.set(slot, order_.lowest() + since);
     }
   }

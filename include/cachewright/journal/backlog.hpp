@@ -22,7 +22,7 @@ class Backlog {
   Backlog(const Backlog&) = delete;
   Backlog& operator=(const Backlog&) = delete;
 
-  /// Leaves no more than is pending or dead, if that is quick.
+  /// If it is quick, rewrites the file with only the pending changes and the dead letters.
   ~Backlog() {
     stop_at = Deadline{};
     tidier_.cancel();
@@ -38,7 +38,8 @@ class Backlog {
     }
   }
 
-  /// Returns when there may be more.
+  /// Asks for the file to be shortened, and waits up to 100 ms for that. There may still be no
+  /// room.
   void await_room(Deadline deadline) {
     std::unique_lock lock{room_mutex_};
     needs_room_ = true;
@@ -168,7 +169,7 @@ class Backlog {
     return storage.read([](const Contents& contents) { return contents.header.settled; });
   }
 
-  /// A receipt may be from another copy of this journal.
+  /// Whether `progress` can apply to this journal. A receipt may be from another copy of it.
   [[nodiscard]] bool fits(const Progress& progress) const {
     const Line line = storage.line();
     bool leaves_gap = false;
@@ -289,8 +290,9 @@ class Backlog {
   const std::uint64_t opened_end_ = storage.line().end;
   WriteRules rules_{WriteRules::Merging::none};  // Guarded by `upkeep`, as are the next four.
   std::int64_t handed_out_ = 0;
-  std::uint64_t merged_at_ = 0;         // The file's end when merging was last tried.
-  bool is_merging_worthwhile_ = false;  // It was the last time, which spares a trial.
+  std::uint64_t merged_at_ = 0;  // The file's end when merging was last tried.
+  // Merging saved a lot last time, so the savings need not be estimated first.
+  bool is_merging_worthwhile_ = false;
   Instant failed_until_ = 0;
   std::atomic<std::uint64_t> merge_at_{small_file};
   std::atomic<bool> is_tidy_due_{false};

@@ -26,7 +26,8 @@ struct Contents {
     line.forget_before(header.front);
   }
 
-  /// The offset of the row's last pending change before `offset`; now and then another row's.
+  /// The offset of the row's last pending change before `offset`. After a hash collision it is
+  /// another row's, so the caller must check.
   [[nodiscard]] std::optional<std::uint64_t> pending_before(std::uint64_t row,
                                                             std::uint64_t offset) const {
     if (const auto in_line = line.find(row, offset)) return in_line;

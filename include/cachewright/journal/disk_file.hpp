@@ -51,7 +51,7 @@ class DiskFile {
   [[nodiscard]] bool is_replaced() const { return status().st_nlink == 0; }
 
   /// Gives this file the permissions of `other`, and its owner where the system allows that.
-  void imitate(const DiskFile& other) const {
+  void copy_permissions_from(const DiskFile& other) const {
     const struct stat wanted = other.status();
     [[maybe_unused]] const int refused = ::fchown(descriptor_, wanted.st_uid, wanted.st_gid) +
                                          ::fchmod(descriptor_, wanted.st_mode & 0777);
@@ -86,7 +86,7 @@ class DiskFile {
     if (::fdatasync(descriptor_) != 0) throw DiskFailure{errno, true};
   }
 
-  /// Makes it durable that the file is there, or is not.
+  /// Syncs the file's directory, so that its creation, renaming or removal is durable.
   static void sync_name(const std::filesystem::path& path) {
     const DiskFile directory{path.parent_path(), O_RDONLY | O_DIRECTORY};
     if (::fsync(directory.descriptor_) != 0 && errno != EINVAL) throw DiskFailure{errno, true};

@@ -27,7 +27,7 @@ class Draft {
         contents_{std::make_shared<const DiskFile>(own_path_, O_RDWR | O_CREAT | O_TRUNC), header,
                   first_frame, header.settled} {
     if (!contents_.file->try_lock()) throw DiskFailure{EBUSY};
-    contents_.file->imitate(old);
+    contents_.file->copy_permissions_from(old);
     contents_.header.front = first_frame;
   }
   Draft(const Draft&) = delete;

@@ -70,7 +70,8 @@ class Format1 {
     on_damage_(what + " cannot all be read: " + failure.what());
   }
 
-  /// Before SQLite opens it, which makes a log if there is none.
+  /// Checks the side files, and returns the path. It must run before SQLite opens the database,
+  /// which creates a log if there is none.
   [[nodiscard]] std::string with_side_files_checked(const std::filesystem::path& path) const {
     const auto complain = [&](const char* suffix, const char* what) {
       on_damage_(std::string{"its "} + suffix + " file " + what);

@@ -12,7 +12,7 @@
 
 namespace cachewright::detail::journal {
 
-/// Never zero. It stays the same until the machine restarts, where the system tells that.
+/// Identifies the machine's current boot. Never zero, and random if the system has no boot id.
 [[nodiscard]] inline std::uint64_t this_boot() {
   std::string id;
   std::getline(std::ifstream{"/proc/sys/kernel/random/boot_id"}, id);
@@ -21,8 +21,9 @@ namespace cachewright::detail::journal {
 
 /// The end of a journal's file, where frames are appended. For one thread at a time.
 ///
-/// Changes leave a reserve of the allocated room free. So on a full disk the flusher can still note
-/// what it sets aside, and cutting the reserve off makes room for a small new file.
+/// Appending changes always leaves some allocated space free, as a reserve. On a full disk, the
+/// flusher can use it to note what it sets aside, and truncating it makes room for a small new
+/// file.
 class LogFile {
  public:
   LogFile(std::shared_ptr<const DiskFile> file, std::uint64_t end, const JournalOptions& options)
@@ -100,7 +101,8 @@ class LogFile {
     } catch (const DiskFailure&) {
       if (file_->size() < needed) throw;
     }
-    if (syncs_) file_->sync();  // Or a write that a power cut tears could look like a cut file.
+    // Sync the new size, or a write torn by a power cut could look like a truncated file.
+    if (syncs_) file_->sync();
     size_ = file_->size();
   }
 

@@ -12,7 +12,8 @@
 
 namespace cachewright::detail::journal {
 
-/// Takes changes in order, and leaves out those that the rules say nobody could miss.
+/// Takes changes in order, and leaves out those that a later change makes unnecessary under the
+/// `WriteRules`.
 class Merger {
  public:
   explicit Merger(const WriteRules& rules) noexcept : rules_{rules} {}
@@ -83,8 +84,10 @@ class Merger {
     if (rules_.merging != Merging::free) barrier_ = next();
   }
 
-  /// A put from a build with other fields leaves other columns as they are, so it replaces none.
-  /// Nor does one with another spelling of the key, since the first is the one that is inserted.
+  /// Only puts with the same signature are merged. It covers the field names, since a put from a
+  /// build with other fields writes other columns, and the key's spelling, since the first spelling
+  /// is the one that is inserted. With `same_links` it also covers the values of the fields that
+  /// are not free.
   [[nodiscard]] std::uint64_t signature_of(std::string_view key, std::string_view value) const {
     const std::vector<std::string>& free = rules_.free_fields;
     std::uint64_t signature = row_hash(key);
@@ -118,7 +121,7 @@ class Merger {
   std::vector<Kept> kept_;
   std::size_t count_ = 0;
   std::unordered_map<std::string, Row> rows_;
-  std::uint32_t barrier_ = 0;  // No put joins one that is before this in `kept_`.
+  std::uint32_t barrier_ = 0;  // No put is merged into one that is before this index in `kept_`.
   const Row* last_row_ = nullptr;
   std::int64_t streak_start_ = 0;  // Every change from this number on was to `last_row_`.
 };

@@ -12,8 +12,8 @@
 
 namespace cachewright::detail::journal {
 
-/// This process's hold on a journal's path, and the ways to read what is there. Calls throw
-/// `InvalidArgument`, and leave a journal that they refuse as it is.
+/// Reserves a journal's path within this process, and opens, migrates or salvages the file there.
+/// Calls throw `InvalidArgument`, and do not change a journal that they refuse.
 class Opening {
  public:
   explicit Opening(const std::filesystem::path& path)

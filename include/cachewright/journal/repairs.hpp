@@ -80,7 +80,7 @@ class Repairs {
     }
   }
 
-  /// A later change that is dead too supersedes it only for as long as that is kept.
+  /// A later dead letter for the same row supersedes this one only until it is dropped.
   [[nodiscard]] bool is_superseded(const Change& dead, const SetAside::Entry& entry) const {
     bool has_later = storage_.aside().of_row(entry.row).back() > dead.number;
     backlog_.history(dead.row, [&](const Change& newest) {

@@ -9,7 +9,7 @@
 
 namespace cachewright::detail::journal {
 
-/// Copies a line without what has left it, and without what merging leaves out.
+/// Copies the changes that are still in line to a new file, merging them as the rules allow.
 struct Rewrite {
   /// About how many bytes merging would save.
   [[nodiscard]] std::uint64_t savings(const Line& line) const {

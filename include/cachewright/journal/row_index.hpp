@@ -47,7 +47,8 @@ class RowIndex {
     slot = static_cast<std::uint16_t>(recent_.size());
   }
 
-  /// The row's last change before the offset `before`; now and then another row's.
+  /// The offset of the row's last change before `before`. After a hash collision it is another
+  /// row's, so the caller must check.
   [[nodiscard]] std::optional<std::uint64_t> find(std::uint64_t hash, std::uint64_t before) const {
     for (std::size_t place = slots_[slot_of(hash)]; place > gone_;
          place = recent_[place - 1].earlier) {
@@ -103,7 +104,7 @@ class RowIndex {
   static std::uint64_t offset_of(std::uint64_t entry) noexcept { return entry >> 1 & most_offset; }
   static bool is_newest(std::uint64_t entry) noexcept { return (entry & 1) != 0; }
 
-  /// The one that the row has, or else a free one.
+  /// The row's slot, or else a free one.
   [[nodiscard]] std::uint16_t slot_of(std::uint64_t hash) const noexcept {
     auto at = static_cast<std::uint16_t>(hash);
     while (slots_[at] != 0 && recent_[slots_[at] - 1U].hash != hash) ++at;

@@ -29,7 +29,7 @@ class Scan {
     contents.aside.unsaved.clear();
   }
 
-  /// Steps over the damage.
+  /// Visits each change that is in line, skipping the damaged parts of the file.
   template <class Visit>
   void for_each_in_line(Visit visit) const {
     std::uint64_t offset = contents.header.front;
@@ -50,7 +50,7 @@ class Scan {
 
  private:
   /// A frame of a write whose end has not been read yet.
-  struct Held {
+  struct UncommittedFrame {
     FrameKind kind;
     std::int64_t number;
     std::uint64_t offset;
@@ -59,26 +59,26 @@ class Scan {
 
   std::uint64_t take(const Frame& frame) {
     const bool is_change = frame.head.kind == FrameKind::change;
-    held_.push_back({frame.head.kind, frame.head.number, frame.offset,
-                     is_change ? row_hash(frame.change().row) : 0});
+    uncommitted_.push_back({frame.head.kind, frame.head.number, frame.offset,
+                            is_change ? row_hash(frame.change().row) : 0});
     if (frame.head.ends_write != 0) commit(frame.end());
     return frame.end();
   }
 
   void commit(std::uint64_t end) {
-    for (const Held& held : held_) {
-      if (held.kind == FrameKind::change) {
-        contents.last_number = std::max(contents.last_number, held.number);
-        if (held.offset >= contents.header.front) contents.line.add(held.row, held.offset);
-      } else if (held.kind == FrameKind::settled) {
-        contents.move_front(held.number, notes_.at(held.offset).front());
-      } else if (held.kind == FrameKind::release) {
-        contents.aside.release(held.number);
+    for (const UncommittedFrame& each : uncommitted_) {
+      if (each.kind == FrameKind::change) {
+        contents.last_number = std::max(contents.last_number, each.number);
+        if (each.offset >= contents.header.front) contents.line.add(each.row, each.offset);
+      } else if (each.kind == FrameKind::settled) {
+        contents.move_front(each.number, notes_.at(each.offset).front());
+      } else if (each.kind == FrameKind::release) {
+        contents.aside.release(each.number);
       } else {
-        set_aside(held.number, notes_.at(held.offset).note());
+        set_aside(each.number, notes_.at(each.offset).note());
       }
     }
-    held_.clear();
+    uncommitted_.clear();
     contents.end = end;
   }
 
@@ -145,7 +145,7 @@ class Scan {
   const std::uint64_t size_ = contents.file->size();
   FrameReader reader_{*contents.file, size_, FrameReader::for_many};
   FrameReader notes_{*contents.file, size_, FrameReader::for_one};
-  std::vector<Held> held_;
+  std::vector<UncommittedFrame> uncommitted_;
   std::map<std::uint64_t, std::uint64_t> gaps_;  // Where each damaged stretch begins and ends.
 };
 

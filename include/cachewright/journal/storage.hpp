@@ -124,13 +124,13 @@ class Storage {
     DiskFile::sync_name(path());
   }
 
-  /// With `upkeep`: returns room to a full disk.
+  /// With `upkeep`: frees the file's reserved space, for when the disk is full.
   void give_up_reserve() {
     const std::lock_guard lock{append_mutex_};
     log_.give_up_reserve();
   }
 
-  /// Keeps a warning if `work` fails, and there is memory for one.
+  /// Runs `work`, and turns an exception into a warning. Out of memory, the warning is dropped.
   template <class Work>
   void attempt(const char* failing, Work work) noexcept try {
     try {
@@ -155,7 +155,8 @@ class Storage {
  private:
   [[nodiscard]] bool syncs() const noexcept { return options_.durability == Durability::power_cut; }
 
-  /// Numbers go on from the time, so that a journal which is put back from a backup repeats none.
+  /// Change numbers start at the current time or later, so that a journal restored from a backup
+  /// does not reuse any.
   static std::int64_t microseconds_now() {
     return std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds{1};
   }
@@ -174,7 +175,8 @@ class Storage {
     if (std::exchange(last_warning_, text) != text) warnings_.push_back(text);
   }
 
-  /// They go in one write with the front, which must not pass a change whose note is lost.
+  /// Writes the unsaved notes about changes that are set aside. They go in one write with the new
+  /// front, so that a crash cannot leave the front past a change whose note was lost.
   bool write_notes() {
     SetAside& aside = contents_.aside;
     if (aside.unsaved.empty()) return false;

@@ -16,11 +16,11 @@ namespace cachewright::detail::mysql {
 struct CachedTable {
   std::string name;
   std::vector<std::string> key_columns;
-  /// Gets keys, or nothing for all of them.
+  /// Invalidates the given keys, or all keys if it is given `nullopt`.
   std::function<void(std::optional<std::vector<Cells>>)> invalidate;
 };
 
-/// Those of one client.
+/// The caches whose stores are tables of one `MySql` client.
 class CachedTables : public Listeners<CachedTable> {
  public:
   /// Letter case is ignored, as some servers ignore it.

@@ -10,8 +10,8 @@
 
 namespace cachewright::detail::mysql {
 
-/// What happens to some rows.
-struct RowChange {
+/// What a write may do to the rows that it affects.
+struct WriteEffect {
   bool erases = false;
   std::set<std::string> columns{};  // In lower case.
   bool changes_any_column = false;
@@ -34,16 +34,17 @@ class Cascades {
     for (std::set<Table> next = known; !next.empty();) {
       std::map<std::string, std::set<std::string>> by_schema;
       for (const Table& table : std::exchange(next, {})) by_schema[table.schema].insert(table.name);
-      for (const auto& [schema, names] : by_schema) add_links(schema, names);
-      for (const Link& link : links_) {
-        if (known.insert(link.parent).second) next.insert(link.parent);
+      for (const auto& [schema, names] : by_schema) add_constraints(schema, names);
+      for (const Constraint& constraint : constraints_) {
+        if (known.insert(constraint.parent).second) next.insert(constraint.parent);
       }
     }
   }
 
-  [[nodiscard]] bool follow(const std::string& table, const RowChange& change) const {
-    return std::ranges::any_of(links_, [&](const Link& link) {
-      return effect_of(link, own(table), change) || may_pass_unseen(link, own(table), change);
+  [[nodiscard]] bool are_started_by(const std::string& table, const WriteEffect& change) const {
+    return std::ranges::any_of(constraints_, [&](const Constraint& constraint) {
+      return effect_of(constraint, own(table), change) ||
+             may_pass_unseen(constraint, own(table), change);
     });
   }
 
@@ -51,11 +52,13 @@ class Cascades {
   [[nodiscard]] bool lead_back(const std::string& table) const {
     std::vector<Table> reached{own(table)};
     for (std::size_t at = 0; at < reached.size(); ++at) {
-      for (const Link& link : links_) {
-        if (!link.parent.is(reached[at]) || !link.columns.front().acts_on_delete) continue;
-        if (link.child.is(reached.front())) return true;
-        if (std::ranges::none_of(reached, [&](const Table& each) { return each.is(link.child); }))
-          reached.push_back(link.child);
+      for (const Constraint& constraint : constraints_) {
+        if (!constraint.parent.is(reached[at]) || !constraint.columns.front().acts_on_delete)
+          continue;
+        if (constraint.child.is(reached.front())) return true;
+        if (std::ranges::none_of(reached,
+                                 [&](const Table& each) { return each.is(constraint.child); }))
+          reached.push_back(constraint.child);
       }
     }
     return false;
@@ -63,26 +66,26 @@ class Cascades {
 
   /// In a transaction that has locked `rows`: locks the rows that their change reaches, and
   /// invalidates those. Where they are too many, or cannot be read, it clears their caches.
-  void invalidate(const Rows& rows, const RowChange& change) {
-    for (const Link& link : links_) {
-      if (!may_pass_unseen(link, own(rows.table), change)) continue;
-      database_.warn_once("the foreign keys of " + link.parent.sql() +
+  void invalidate(const Rows& rows, const WriteEffect& change) {
+    for (const Constraint& constraint : constraints_) {
+      if (!may_pass_unseen(constraint, own(rows.table), change)) continue;
+      database_.warn_once("the foreign keys of " + constraint.parent.sql() +
                           " are hidden, so erases clear the caches below it. Grant SELECT on it");
-      clear(link.child, everything());
+      clear(constraint.child, everything());
     }
     walk(rows, own(rows.table), change, own(rows.table).sql() + " AS " + root, 0);
   }
 
   /// Clears the caches of `table` and of all that such a change to it reaches.
-  void clear(const std::string& table, const RowChange& change) { clear(own(table), change); }
+  void clear(const std::string& table, const WriteEffect& change) { clear(own(table), change); }
 
   /// Clears all that any change to the other tables reaches.
   void clear_all_but(const std::string& table) {
     for (const std::string& name : database_.cached_tables.names()) {
       if (name != table) clear(name, everything());
     }
-    for (const Link& link : links_) {
-      if (!link.parent.is(own(table))) clear(link.child, everything());
+    for (const Constraint& constraint : constraints_) {
+      if (!constraint.parent.is(own(table))) clear(constraint.child, everything());
     }
   }
 
@@ -102,7 +105,7 @@ class Cascades {
   };
 
   /// One foreign key.
-  struct Link {
+  struct Constraint {
     Table child;
     Table parent;
     std::vector<ForeignKey> columns{};
@@ -114,54 +117,57 @@ class Cascades {
   /// InnoDB refuses a deeper cascade.
   static constexpr std::size_t most_depth = 15;
 
-  [[nodiscard]] static RowChange everything() { return {true, {}, true}; }
+  [[nodiscard]] static WriteEffect everything() { return {true, {}, true}; }
 
   [[nodiscard]] Table own(const std::string& name) const {
     return {database_.address().database, name};
   }
 
-  void add_links(const std::string& schema, const std::set<std::string>& tables) {
+  void add_constraints(const std::string& schema, const std::set<std::string>& tables) {
     for (const ForeignKey& key : foreign_keys_of(database_, tables, schema)) {
       if (!key.acts_on_delete && !key.acts_on_update) continue;
       const Table child{schema, key.child_table};
-      if (links_.empty() || links_.back().columns.front().name != key.name ||
-          !links_.back().child.is(child)) {
-        links_.push_back({child, {key.parent_database, key.parent_table}});
+      if (constraints_.empty() || constraints_.back().columns.front().name != key.name ||
+          !constraints_.back().child.is(child)) {
+        constraints_.push_back({child, {key.parent_database, key.parent_table}});
       }
-      links_.back().columns.push_back(key);
+      constraints_.back().columns.push_back(key);
     }
   }
 
-  /// What becomes of the link's child rows, if anything.
-  static std::optional<RowChange> effect_of(const Link& link, const Table& table,
-                                            const RowChange& change) {
-    const ForeignKey& first = link.columns.front();
-    if (!link.parent.is(table)) return std::nullopt;
+  /// What the change does to the constraint's child rows, if anything.
+  static std::optional<WriteEffect> effect_of(const Constraint& constraint, const Table& table,
+                                              const WriteEffect& change) {
+    const ForeignKey& first = constraint.columns.front();
+    if (!constraint.parent.is(table)) return std::nullopt;
     const bool is_by_erase = change.erases && first.acts_on_delete;
     const bool is_by_update =
-        first.acts_on_update && std::ranges::any_of(link.columns, [&](const ForeignKey& key) {
+        first.acts_on_update && std::ranges::any_of(constraint.columns, [&](const ForeignKey& key) {
           return change.changes_any_column || change.columns.contains(lowercase(key.parent_column));
         });
     if (!is_by_erase && !is_by_update) return std::nullopt;
-    RowChange effect{is_by_erase && first.may_erase};
-    for (const ForeignKey& key : link.columns) effect.columns.insert(lowercase(key.child_column));
+    WriteEffect effect{is_by_erase && first.may_erase};
+    for (const ForeignKey& key : constraint.columns)
+      effect.columns.insert(lowercase(key.child_column));
     return effect;
   }
 
-  /// Whether an erase in `table` may reach the link's parent by keys that the user is not shown.
-  [[nodiscard]] bool may_pass_unseen(const Link& link, const Table& table,
-                                     const RowChange& change) const {
-    if (!change.erases || link.child.is(table) || link.parent.is(table)) return false;
-    if (!link.is_parent_hidden)
-      link.is_parent_hidden = !is_visible(database_, link.parent.name, link.parent.schema);
-    return *link.is_parent_hidden;
+  /// Whether an erase in `table` may reach the constraint's parent through foreign keys that the
+  /// user lacks the privilege to see.
+  [[nodiscard]] bool may_pass_unseen(const Constraint& constraint, const Table& table,
+                                     const WriteEffect& change) const {
+    if (!change.erases || constraint.child.is(table) || constraint.parent.is(table)) return false;
+    if (!constraint.is_parent_hidden)
+      constraint.is_parent_hidden =
+          !is_visible(database_, constraint.parent.name, constraint.parent.schema);
+    return *constraint.is_parent_hidden;
   }
 
-  void clear(const Table& table, const RowChange& change) {
+  void clear(const Table& table, const WriteEffect& change) {
     if (change.changes_any_column && !cleared_.insert(lowercase(table.sql())).second) return;
     for_each_cache(table, [](const CachedTable& cached) { cached.invalidate(std::nullopt); });
-    for (const Link& link : links_) {
-      if (effect_of(link, table, change)) clear(link.child, everything());
+    for (const Constraint& constraint : constraints_) {
+      if (effect_of(constraint, table, change)) clear(constraint.child, everything());
     }
   }
 
@@ -171,27 +177,27 @@ class Cascades {
   }
 
   /// `joins` leads from the root to the changed rows of `table`.
-  void walk(const Rows& rows, const Table& table, const RowChange& change, const std::string& joins,
-            std::size_t depth) {
+  void walk(const Rows& rows, const Table& table, const WriteEffect& change,
+            const std::string& joins, std::size_t depth) {
     const std::string parent = 't' + std::to_string(depth);
     const std::string child = 't' + std::to_string(depth + 1);
-    for (const Link& link : links_) {
-      const std::optional<RowChange> effect = effect_of(link, table, change);
-      if (!effect || cleared_.contains(lowercase(link.child.sql()))) continue;
+    for (const Constraint& constraint : constraints_) {
+      const std::optional<WriteEffect> effect = effect_of(constraint, table, change);
+      if (!effect || cleared_.contains(lowercase(constraint.child.sql()))) continue;
       std::vector<std::string> equalities;
-      equalities.reserve(link.columns.size());
-      for (const ForeignKey& key : link.columns) {
+      equalities.reserve(constraint.columns.size());
+      for (const ForeignKey& key : constraint.columns) {
         equalities.push_back(column(child, key.child_column) + " = " +
                              column(parent, key.parent_column));
       }
-      const std::string further = join(
-          {joins, "STRAIGHT_JOIN", link.child.sql(), "AS", child, "ON", join(equalities, " AND ")},
-          " ");
+      const std::string further = join({joins, "STRAIGHT_JOIN", constraint.child.sql(), "AS", child,
+                                        "ON", join(equalities, " AND ")},
+                                       " ");
       const auto count = depth < most_depth && ++steps_ <= most_steps
-                             ? invalidate_rows(rows, link.child, child, further)
+                             ? invalidate_rows(rows, constraint.child, child, further)
                              : std::nullopt;
-      if (!count) clear(link.child, everything());
-      if (count > 0U) walk(rows, link.child, *effect, further, depth + 1);
+      if (!count) clear(constraint.child, everything());
+      if (count > 0U) walk(rows, constraint.child, *effect, further, depth + 1);
     }
   }
 
@@ -222,8 +228,9 @@ class Cascades {
   }
 
   Database& database_;
-  std::vector<Link> links_;
-  std::set<std::string> cleared_;  // With all below them.
+  std::vector<Constraint> constraints_;
+  // Tables whose caches were cleared, with those of every table that they cascade to.
+  std::set<std::string> cleared_;
   std::size_t steps_ = 0;
 };
 

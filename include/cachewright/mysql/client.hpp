@@ -23,7 +23,7 @@ inline Database& database_of(const MySql& client) noexcept;
 struct MySqlOptions {
   /// URLs of replicas. A read goes to one only once it has caught up with the primary, by GTID.
   std::vector<std::string> replicas{};
-  /// The most connections to each server, for statements. One more watches for a switchover.
+  /// The most connections to each server, for statements. One more polls for a switchover.
   std::size_t connections = 32;
   /// For each of: connecting, waiting for a free connection, and a silent server. The client
   /// libraries round it up to whole seconds.

@@ -79,8 +79,10 @@ class Connection {
     return (status & SERVER_STATUS_IN_TRANS) != 0 || (status & SERVER_STATUS_AUTOCOMMIT) == 0;
   }
 
-  /// An open transaction would give the next borrower an old snapshot. An error does not say
-  /// whether it left one, as a procedure may. Old sessions end, so that new settings reach them.
+  /// Whether the connection may go back to the pool. It may not with an open transaction, which
+  /// would give the next borrower an old snapshot. An error reply does not say whether one is open,
+  /// so the server is asked. Old sessions are also closed, so that changed server settings take
+  /// effect.
   [[nodiscard]] bool is_usable() noexcept {
     if (!is_broken_ && !is_status_known_) is_broken_ = mysql_query(handle_.get(), "DO 0") != 0;
     is_status_known_ = true;
@@ -96,8 +98,8 @@ class Connection {
   /// An idle session has nothing to read unless the server has closed it. Finding that out before a
   /// write keeps its outcome known.
   [[nodiscard]] bool was_closed() noexcept {
-    pollfd watched{socket(), POLLIN, 0};
-    is_broken_ = is_broken_ || poll(&watched, 1, 0) > 0;
+    pollfd polled{socket(), POLLIN, 0};
+    is_broken_ = is_broken_ || poll(&polled, 1, 0) > 0;
     return is_broken_;
   }
 

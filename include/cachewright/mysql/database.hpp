@@ -18,7 +18,7 @@ namespace cachewright::detail::mysql {
 /// Decides where a statement runs, and what its failure means for the caller.
 class CACHEWRIGHT_PROCESS_WIDE Database {
  public:
-  /// For a table's statement or transaction that meets passing failures.
+  /// How often a table's statement or transaction is tried, if its failures are transient.
   static constexpr int most_attempts = 8;
 
   Database(const Address& address, const std::vector<std::string>& replicas,
@@ -77,7 +77,8 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
     });
   }
 
-  /// The user's own statement. A server that is known to be demoted answers all but a loader.
+  /// The user's own statement. It may run on a server that is known to be demoted, unless a cache's
+  /// loader is the caller.
   Result query(const std::string& sql, std::span<const Cell> parameters) {
     primary_.note_users_query();
     const auto run = [&](Connection& connection) {
@@ -96,7 +97,7 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
     return write(sql, parameters, true, 1);
   }
 
-  /// A table's statement. It is sent again only after a passing failure, which undoes all of it.
+  /// A table's statement. It is sent again only after a transient failure, which undoes all of it.
   Result write(const std::string& sql, std::span<const Cell> parameters) {
     return write(sql, parameters, false, is_in_transaction() ? 1 : most_attempts);
   }
@@ -119,7 +120,7 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
   }
 
   /// Runs `work` in a transaction on one connection, which this thread's statements use meanwhile.
-  /// A nested call joins the outer one. Otherwise, after a passing failure it starts over, up to
+  /// A nested call joins the outer one. Otherwise, after a transient failure it starts over, up to
   /// `attempts` in all.
   void atomically(const std::function<void()>& work, int attempts = 1) {
     if (is_in_transaction()) return work();
@@ -132,7 +133,9 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
           work();
         } catch (...) {
           transaction.roll_back();
-          if (--attempts > 0 && transaction.doom && transaction.doom->is_passing()) continue;
+          if (--attempts > 0 && transaction.fatal_failure &&
+              transaction.fatal_failure->is_transient())
+            continue;
           throw;
         }
         transaction.run([&](Connection& connection) {
@@ -156,19 +159,20 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
 
  private:
   struct Transaction {
-    /// A deadlock rolls the transaction back, and later statements would each commit by themselves.
+    /// Runs nothing after a failure that may have rolled the transaction back, such as a deadlock:
+    /// later statements would each commit by themselves.
     template <class Statement>
     Result run(Statement statement) {
-      if (doom) {
+      if (fatal_failure) {
         throw Failure{Failure::Kind::busy,
-                      std::string{"the transaction has already failed: "} + doom->what(),
-                      doom->number(), doom->sqlstate()};
+                      std::string{"the transaction has already failed: "} + fatal_failure->what(),
+                      fatal_failure->number(), fatal_failure->sqlstate()};
       }
       try {
         return statement(*connection);
       } catch (const Failure& failure) {
         if (failure.kind != Failure::Kind::bad_row && failure.kind != Failure::Kind::bad_setup)
-          doom = failure;
+          fatal_failure = failure;
         throw;
       }
     }
@@ -184,12 +188,13 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
     Server::Loan connection;
     Transaction* outer;
     Deadline began = std::chrono::steady_clock::now();
-    std::optional<Failure> doom{};
+    std::optional<Failure> fatal_failure{};
   };
 
-  /// Whether an ALTER cannot have spoilt a statement that was prepared before it. MySQL goes on
-  /// converting text to the type that its column had then. And a `*` that stands for another number
-  /// of columns breaks the connection, which only a statement that `is_repeatable` can bear.
+  /// Whether a prepared statement is safe to reuse even if its table has been altered since. MySQL
+  /// keeps converting text parameters to the column's old type. And if a `*` now stands for another
+  /// number of columns, the connection breaks, which is acceptable only if the statement
+  /// `is_repeatable`.
   static bool is_reusable(const Connection& connection, const std::string& sql,
                           std::span<const Cell> parameters, bool is_repeatable) {
     const auto is_text = [](const Cell& cell) {
@@ -222,7 +227,7 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
         return result;
       } catch (const Failure& failure) {
         server().learn_from(failure);
-        if (--attempts > 0 && failure.is_passing()) continue;
+        if (--attempts > 0 && failure.is_transient()) continue;
         const bool could_commit = sent_on && transaction == nullptr;
         if (could_commit && failure.kind == Failure::Kind::timed_out)
           server().try_to_kill(*sent_on);
@@ -246,7 +251,8 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
         return transaction != nullptr ? transaction->run(run) : server().read(run);
       } catch (const Failure& failure) {
         server().learn_from(failure);
-        // A read that locks has changed nothing, so the server ends a deadlock at its cost.
+        // The server rolls back the side of a deadlock that has changed least, so a locking read is
+        // the usual victim. It is tried again.
         if (--attempts == 0 || failure.number() != deadlock) failure.throw_for_read();
       }
     }

@@ -57,9 +57,9 @@ struct Failure : Error {
     return kind == Kind::lost || kind == Kind::timed_out;
   }
 
-  /// Whether what failed so has been undone, and is likely to succeed if it is run again: it met a
+  /// Whether the failed work was undone, and is likely to succeed if it is run again: it met a
   /// demoted server, a deadlock, or a row that is newer than its snapshot.
-  [[nodiscard]] bool is_passing() const noexcept {
+  [[nodiscard]] bool is_transient() const noexcept {
     return kind == Kind::read_only ||
            (kind == Kind::busy && (number() == deadlock || number() == 1020));
   }

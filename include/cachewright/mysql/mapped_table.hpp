@@ -58,7 +58,7 @@ class MappedTable {
     return std::make_shared<MappedTable>(database_, std::move(narrow));
   }
 
-  /// The last one that fitted. No I/O.
+  /// The last version that matched the mapping. No I/O.
   [[nodiscard]] std::shared_ptr<const Version> latest() const {
     const std::lock_guard lock{mutex_};
     return latest_;
@@ -116,7 +116,8 @@ class MappedTable {
     return false;
   }
 
-  /// Reads the table anew if it is not. Throws `InvalidArgument` if the mapping no longer fits.
+  /// Whether `used` still matches the table. If not, it reads the definition again, and throws
+  /// `InvalidArgument` if the mapping no longer fits.
   bool is_current(const Version& used) {
     const std::string description = describe();
     const bool is_same = description == used.description;
@@ -131,20 +132,22 @@ class MappedTable {
     return false;
   }
 
-  /// Remembers a misfit, or every call would read the whole definition until the table is mended.
+  /// Remembers a mapping error. Otherwise every call would read the whole definition again until
+  /// the table is fixed.
   std::shared_ptr<const Version> read(const std::string& description, bool is_sure) {
-    if (const std::lock_guard lock{mutex_}; description == misfit_.description)
-      throw InvalidArgument{misfit_.cause};
+    if (const std::lock_guard lock{mutex_}; description == mapping_error_.description)
+      throw InvalidArgument{mapping_error_.cause};
     try {
       return std::make_shared<const Version>(*database_, mapping_, description, is_sure);
     } catch (const InvalidArgument& error) {
       const std::lock_guard lock{mutex_};
-      if (is_sure && error.number() == 0) misfit_ = {description, error.what()};
+      if (is_sure && error.number() == 0) mapping_error_ = {description, error.what()};
       throw;
     }
   }
 
-  /// Another type may have changed the values, and another collation which keys are one.
+  /// Clears the table's caches if a column's type or collation has changed: a new type may change
+  /// values, and a new collation changes which keys are equal.
   void replace(const Version& old, const std::shared_ptr<const Version>& next) {
     {
       const std::lock_guard lock{mutex_};
@@ -158,7 +161,7 @@ class MappedTable {
       database_->cached_tables.clear(mapping_.table, database_->on_event());
   }
 
-  struct Misfit {
+  struct MappingError {
     std::string description;
     std::string cause;
   };
@@ -167,7 +170,7 @@ class MappedTable {
   const Mapping mapping_;
   mutable std::mutex mutex_;  // Guards all below.
   std::shared_ptr<const Version> latest_;
-  Misfit misfit_;
+  MappingError mapping_error_;
 };
 
 }  // namespace cachewright::detail::mysql

@@ -66,7 +66,7 @@ class Pipeline {
       step();
       errors_.emplace_back();
     } catch (const Failure& failure) {
-      if (failure.is_lost() || failure.is_passing()) throw;
+      if (failure.is_lost() || failure.is_transient()) throw;
       if (failure.number() == lock_timeout && ++lock_timeouts_ > most_lock_timeouts) throw;
       errors_.push_back(failure.as_write_error(false));
     }

@@ -2,8 +2,8 @@
 
 // A switchover moves a host name to another server, and leaves the old one up and read-only, with
 // every connection to it still open. So the primary is whichever server a new connection finds
-// writable, and each sighting of a server comes to `note`: from a new connection, from a table's
-// rows, or from a thread that polls.
+// writable. `note` is called whenever a server's role is seen: on a new connection, in a table's
+// rows, or by a thread that polls.
 
 #include <condition_variable>
 #include <mutex>
@@ -49,7 +49,8 @@ class Primary {
   /// How often another server has taken over.
   [[nodiscard]] std::uint64_t takeovers() const noexcept { return takeovers_; }
 
-  /// Whether a connection that found `role` when it was made is known to be to a demoted server.
+  /// Whether a connection's server is known to be demoted. `role` is what the connection found when
+  /// it was made.
   [[nodiscard]] bool is_demoted(const ServerRole& role) {
     if (role.is_read_only) return must_be_writable_;
     const std::lock_guard lock{mutex_};
@@ -68,7 +69,8 @@ class Primary {
     start_polling();
   }
 
-  /// A URL that began at a replica is a primary's once that has been promoted and written to.
+  /// A URL that first led to a replica may be read while it is read-only. That ends with the first
+  /// write, which shows that the URL now leads to a primary.
   void note_write(const Connection& connection) noexcept {
     if (!must_be_writable_ && !connection.info().role.is_read_only) must_be_writable_ = true;
   }
@@ -95,7 +97,7 @@ class Primary {
   static constexpr Duration switchover_time{60'000};
 
   /// What the polling thread has yet to act on.
-  struct News {
+  struct RoleChanges {
     bool was_demoted = false;
     bool is_writable = false;
     bool was_replaced = false;
@@ -107,7 +109,8 @@ class Primary {
     note(info.role);
   }
 
-  /// Several servers may be writable at once behind a balancer. Each is news only once.
+  /// Several servers may be writable at once behind a load balancer. Each counts as a change only
+  /// the first time that it is seen.
   void note(const ServerRole& seen) {
     {
       const std::lock_guard lock{mutex_};
@@ -115,14 +118,14 @@ class Primary {
         if (!writable_.contains(seen.name) && (is_demoted_ || seen.name != latest_)) return;
         writable_.clear();
         read_only_since_ = precise_now();
-        is_demoted_ = news_.was_demoted = true;
+        is_demoted_ = changes_.was_demoted = true;
       } else {
         if (!writable_.insert(seen.name).second || (!is_demoted_ && seen.name == latest_)) return;
         const bool is_another = std::exchange(latest_, seen.name) != seen.name;
         if (!has_connected_) return;
         takeovers_ += is_another ? 1 : 0;
-        news_.was_replaced = news_.was_replaced || is_another;
-        news_.is_writable = true;
+        changes_.was_replaced = changes_.was_replaced || is_another;
+        changes_.is_writable = true;
         is_demoted_ = false;
       }
       server.close_all();
@@ -133,12 +136,12 @@ class Primary {
   void keep_polling() noexcept {
     std::optional<Connection> connection;
     Instant renew_at = 0;
-    while (const std::optional<News> news = await_news(pause())) {
-      if (news->was_demoted || news->is_writable || precise_now() >= renew_at) {
+    while (const std::optional<RoleChanges> changes = await_changes(pause())) {
+      if (changes->was_demoted || changes->is_writable || precise_now() >= renew_at) {
         connection.reset();
         renew_at = after(precise_now(), connection_life);
       }
-      act_on(*news);
+      act_on(*changes);
       poll(connection);
     }
   }
@@ -153,11 +156,11 @@ class Primary {
   }
 
   /// Nothing once the client is being destroyed.
-  std::optional<News> await_news(Duration pause) {
+  std::optional<RoleChanges> await_changes(Duration pause) {
     std::unique_lock lock{mutex_};
     changed_.wait_for(lock, pause,
-                      [&] { return is_stopping_ || news_.was_demoted || news_.is_writable; });
-    return is_stopping_ ? std::nullopt : std::optional{std::exchange(news_, {})};
+                      [&] { return is_stopping_ || changes_.was_demoted || changes_.is_writable; });
+    return is_stopping_ ? std::nullopt : std::optional{std::exchange(changes_, {})};
   }
 
   void poll(std::optional<Connection>& connection) {
@@ -175,13 +178,14 @@ class Primary {
     }
   }
 
-  void act_on(const News& news) {
-    if (news.was_demoted) warn("it has become read-only");
-    if (news.was_replaced) {
+  void act_on(const RoleChanges& changes) {
+    if (changes.was_demoted) warn("it has become read-only");
+    if (changes.was_replaced) {
       warn("another server has taken over, so the caches are cleared");
       clear_tables_();
     }
-    if (!news.was_replaced && !(has_users_queries_ && (news.was_demoted || news.is_writable)))
+    if (!changes.was_replaced &&
+        !(has_users_queries_ && (changes.was_demoted || changes.is_writable)))
       return;
     caches_of_unknown_source().for_each([&](const CacheOfUnknownSource& cache) {
       try {
@@ -210,10 +214,10 @@ class Primary {
 
   std::mutex mutex_;  // Guards from here to `is_stopping_`.
   std::condition_variable changed_;
-  std::set<std::string> writable_;  // Seen so since the last demotion or outage.
+  std::set<std::string> writable_;  // Seen writable since the last demotion or outage.
   std::string latest_;              // The last server to join those.
   bool is_demoted_ = false;
-  News news_;
+  RoleChanges changes_;
   bool has_connected_ = false;
   bool is_stopping_ = false;
 

@@ -67,7 +67,8 @@ class Replicas {
     std::atomic<Instant> resting_until{0};
   };
 
-  /// A replica that has caught up with a demoted server is no better, so that gives no position.
+  /// The primary's GTID position, or NULL if it is read-only: it may have been demoted, and
+  /// catching up with it would prove nothing.
   static Cell position_of(Server& primary) {
     return primary.read([](Connection& connection) {
       const std::string sql =

@@ -1,8 +1,9 @@
 #pragma once
 
-// Saves rows as a person would: in order, with an UPDATE for a row that is there and an INSERT for
-// one that is not. An upsert is faster, but it fires INSERT triggers for an old row, uses up
-// counters, and needs a value for every column. So it serves only where none of that can be told.
+// Saves rows in order, with an UPDATE for a row that exists and an INSERT for one that does not. An
+// upsert is faster, but it fires INSERT triggers for an existing row, uses up AUTO_INCREMENT
+// values, and needs a value for every column. So it is used only where none of that makes a
+// difference.
 
 #include <map>
 #include <set>

@@ -122,15 +122,15 @@ CACHEWRIGHT_LEFT_OUT(ForeignKey, acts_on_delete, acts_on_update, may_erase)
 CACHEWRIGHT_FIELDS(ForeignKey, name, child_table, child_column, parent_database, parent_table,
                    parent_column)
 
-/// It goes on with a condition for the parent's name.
+/// The caller appends the rest of the condition on `referenced_table_name`.
 inline constexpr std::string_view foreign_keys_sql =
     "SELECT constraint_name AS name, table_name AS child_table, column_name AS child_column,"
     " referenced_table_schema AS parent_database, referenced_table_name AS parent_table,"
     " referenced_column_name AS parent_column FROM information_schema.key_column_usage"
     " WHERE referenced_table_name";
 
-/// Those of the table's own database that refer to it, without their actions. MariaDB reads the
-/// definition of every table for this.
+/// The foreign keys that refer to `table` from its own database, without their actions. MariaDB
+/// reads the definition of every table for this.
 [[nodiscard]] inline std::vector<ForeignKey> foreign_keys_to(Database& database,
                                                              const std::string& table) {
   return ask<ForeignKey>(database,

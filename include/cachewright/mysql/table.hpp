@@ -125,7 +125,7 @@ class MySqlTable {
     use([&](const Reader&, const Cast& cast) { static_cast<void>(cast.row_of(key, value)); });
   }
 
-  /// See `ReadableStoreOf`. Something only if a key column calls different texts equal.
+  /// See `ReadableStoreOf`. Empty unless a key column treats different texts as equal.
   [[nodiscard]] std::optional<std::string> identity(const Key& key) const {
     return use([&](const Reader& table, const Cast& cast) {
       const auto& keys = table.definition.identity;

@@ -35,7 +35,7 @@ struct Mapping {
   std::vector<std::size_t> keys;  // Indexes `fields`.
   TableOptions options;
 
-  /// Before it has been looked up.
+  /// The name as the program gives it, which may differ from the table's in letter case.
   [[nodiscard]] const std::string& column_name(std::size_t field) const {
     const auto renamed = options.columns.find(fields[field].name);
     return renamed == options.columns.end() ? fields[field].name : renamed->second;

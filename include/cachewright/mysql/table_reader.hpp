@@ -84,7 +84,8 @@ class TableReader {
         database.read_rows(definition.sql.select(count, purpose), keys, may_use_replica);
     // Later reads may follow a write, after which the call cannot start over.
     const bool is_first = !std::exchange(has_read_, true);
-    // A result of `find` has too few columns to tell, and none shows which columns are generated.
+    // The result's types cannot always show that the table has changed: `find` selects too few
+    // columns, and no result shows which columns are generated.
     const bool skips_fields = definition.sql.inserted.size() < definition.columns.size();
     if (purpose == Purpose::find || (purpose != Purpose::load && skips_fields && !is_verified_)) {
       table_.verify(version_);

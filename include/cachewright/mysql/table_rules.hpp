@@ -10,7 +10,7 @@
 
 namespace cachewright::detail::mysql {
 
-/// The columns of a table that foreign keys tie to other rows whose fate depends on their order.
+/// The columns that foreign keys tie to other rows, so that the order of writes to them matters.
 struct OrderedLinks {
   OrderedLinks(Database& database, const TableDefinition& table) {
     const std::vector<ForeignKey> incoming = foreign_keys_to(database, table.name);
@@ -36,7 +36,7 @@ struct OrderedLinks {
   bool lead_back = false;
 };
 
-/// What the table, as it is now, can tell about changes that are written behind.
+/// The rules for merging this table's write-behind changes, from its current definition.
 [[nodiscard]] inline WriteRules rules_of(Database& database, const Mapping& mapping,
                                          const MappedTable::Version& version) {
   using Merging = WriteRules::Merging;
@@ -55,7 +55,7 @@ struct OrderedLinks {
     rules.puts_alter_rows = rules.puts_alter_rows || column.is_generated;
     if (column.is_auto_updated) rules.self_set_fields.push_back(name);
   }
-  // What an expression makes of the fields is unknown.
+  // It is unknown which fields an index expression or a computed column depends on.
   const bool links_expression = std::ranges::any_of(linked, [&](const std::string& column) {
     return column.empty() || table.computed.contains(column);
   });

@@ -18,8 +18,8 @@ class TableSql {
  public:
   using Fields = std::vector<std::size_t>;
 
-  /// What a SELECT is for. One that comes before a write keeps ALTER waiting as the write will:
-  /// with a reader's lock on the table, the two would deadlock.
+  /// What a SELECT is for. One that comes before a write takes the same metadata lock as the write
+  /// will. With only a reader's lock, the write could deadlock with a waiting ALTER.
   enum class Purpose : std::uint8_t {
     load,
     before_write,
@@ -52,7 +52,8 @@ class TableSql {
   /// Gives the rows of `count` keys, or else one row of NULLs. After the fields, and any version
   /// column, come the collations of the key's columns, and last of all `read_only_sql`.
   [[nodiscard]] std::string select(std::size_t count, Purpose purpose) const {
-    std::string sql = mark_ + "SELECT " + (purpose == Purpose::find ? found_ : all_) + collations_;
+    std::string sql =
+        unique_comment_ + "SELECT " + (purpose == Purpose::find ? found_ : all_) + collations_;
     if (purpose == Purpose::before_write || purpose == Purpose::find)
       sql += ", (SELECT 1 FROM " + table_ + " WHERE FALSE FOR UPDATE)";
     sql.append(", ")
@@ -71,19 +72,19 @@ class TableSql {
       alternatives.push_back(prefix + key + " > ?");
       prefix += key + " = ? AND ";
     }
-    return mark_ + "SELECT " + join(keys_) + ", " + std::string{read_only_sql} + " FROM " + table_ +
-           " WHERE " + join(keys_, " IS NOT NULL AND ") + " IS NOT NULL" +
+    return unique_comment_ + "SELECT " + join(keys_) + ", " + std::string{read_only_sql} +
+           " FROM " + table_ + " WHERE " + join(keys_, " IS NOT NULL AND ") + " IS NOT NULL" +
            (is_first ? "" : " AND (" + join(alternatives, " OR ") + ')') + " ORDER BY " +
            join(order_) + " LIMIT " + std::to_string(count);
   }
 
   [[nodiscard]] std::string erase(std::size_t count) const {
-    return mark_ + "DELETE FROM " + table_ + " WHERE " + is_any_of(count);
+    return unique_comment_ + "DELETE FROM " + table_ + " WHERE " + is_any_of(count);
   }
 
   /// Takes the `inserted` fields of each row, as do the next two.
   [[nodiscard]] std::string insert(std::size_t count) const {
-    return mark_ + "INSERT INTO " + table_ + " (" + insert_columns_ + ") VALUES " +
+    return unique_comment_ + "INSERT INTO " + table_ + " (" + insert_columns_ + ") VALUES " +
            repeat('(' + insert_row_ + ')', count);
   }
 
@@ -118,8 +119,8 @@ class TableSql {
     for (std::string& name : assignments) name.append(" = ").append(value);
     if (!next_version_.empty()) assignments.push_back(next_version_);
     if (assignments.empty()) assignments.push_back(keys_.front() + " = " + keys_.front());
-    std::string sql =
-        mark_ + "UPDATE " + table_ + " SET " + join(assignments) + " WHERE " + is_any_of(count);
+    std::string sql = unique_comment_ + "UPDATE " + table_ + " SET " + join(assignments) +
+                      " WHERE " + is_any_of(count);
     if (count == 1) return sql;
     sql += " ORDER BY CASE ";
     for (std::size_t at = 0; at < count; ++at) sql.append(when).append(std::to_string(at)) += ' ';
@@ -187,7 +188,7 @@ class TableSql {
 
   /// Keeps these statements apart from those that were prepared for the table as it was before:
   /// MySQL converts a parameter to the type that its column had then.
-  const std::string mark_ = "/* " + random_token() + " */ ";
+  const std::string unique_comment_ = "/* " + random_token() + " */ ";
   std::string table_;
   bool is_mariadb_;
   Names names_;

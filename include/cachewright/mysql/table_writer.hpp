@@ -67,7 +67,8 @@ class TableWriter {
   /// Replaces the row by `edit(row)`, and returns it as stored; nothing if there is no row.
   TableReader::Row update(const Cells& key, const std::function<Cells(Cells)>& edit) const {
     constexpr int attempts = 16;
-    // In a transaction a plain read sees an old snapshot, so optimism would always lose.
+    // In a transaction a plain read sees an old snapshot, so an optimistic update would keep
+    // failing.
     const bool is_optimistic = definition_.version && !database_.is_in_transaction();
     for (int attempt = 0; attempt < attempts; ++attempt) {
       const TableReader::Row seen = is_optimistic ? read(key, Purpose::load) : std::nullopt;
@@ -106,9 +107,9 @@ class TableWriter {
     if (keys.empty()) return;
     static_cast<void>(read(keys.front(), Purpose::before_write));
     Cascades cascades = before_writing([&] { return Cascades{database_}; });
-    const RowChange change{.erases = true};
+    const WriteEffect change{.erases = true};
     const bool is_cascading =
-        before_writing([&] { return cascades.follow(definition_.name, change); });
+        before_writing([&] { return cascades.are_started_by(definition_.name, change); });
     const auto whole = [&] {
       if (is_cascading) {
         static_cast<void>(lock(keys));
@@ -150,10 +151,10 @@ class TableWriter {
   void with_cascades(std::span<const Cells> rows, const Work& work) const {
     if (!definition_.has_other_index) return work();
     Cascades cascades = before_writing([&] { return Cascades{database_}; });
-    RowChange change = computed_change();
+    WriteEffect change = computed_change();
     for (const std::size_t field : definition_.sql.updated)
       change.columns.insert(lowercase(definition_.columns[field].name));
-    if (!cascades.follow(definition_.name, change)) return work();
+    if (!cascades.are_started_by(definition_.name, change)) return work();
     atomically([&] {
       const std::vector<Cells> keys = keys_that_cascade(cascades, rows);
       invalidate(cascades, keys, change);
@@ -163,7 +164,7 @@ class TableWriter {
   }
 
   /// What an UPDATE may change without naming it.
-  [[nodiscard]] RowChange computed_change() const {
+  [[nodiscard]] WriteEffect computed_change() const {
     return {false, definition_.computed, definition_.triggers_alter_rows};
   }
 
@@ -182,18 +183,18 @@ class TableWriter {
     std::vector<Cells> cascading;
     for (std::size_t at = 0; at < keys.size(); ++at) {
       if (!stored[at]) continue;
-      RowChange change = computed_change();
+      WriteEffect change = computed_change();
       for (const std::size_t field : definition_.sql.updated) {
         if ((*old_rows[at])[field] != (*stored[at])[field])
           change.columns.insert(lowercase(definition_.columns[field].name));
       }
-      if (cascades.follow(definition_.name, change)) cascading.push_back(keys[at]);
+      if (cascades.are_started_by(definition_.name, change)) cascading.push_back(keys[at]);
     }
     return cascading;
   }
 
   void invalidate(Cascades& cascades, const std::vector<Cells>& keys,
-                  const RowChange& change) const {
+                  const WriteEffect& change) const {
     in_padded_batches(keys, [&](std::size_t count, const Cells& parameters) {
       const std::string condition =
           definition_.sql.is_any_of(count, std::string{Cascades::root} + '.');

@@ -54,7 +54,7 @@ template <class Row>
       tables);
 }
 
-/// One that comes from a role is not found.
+/// Does not find a privilege that was granted through a role.
 [[nodiscard]] inline bool has_trigger_privilege(Database& database, const std::string& schema,
                                                 const std::string& table) {
   const std::string granted =
@@ -76,8 +76,8 @@ template <class Row>
 }
 
 /// The names in SQL, by what it may do with them.
-struct Mentions {
-  explicit Mentions(std::string_view sql) {
+struct NamesInSql {
+  explicit NamesInSql(std::string_view sql) {
     bool is_assigning = false;
     std::string verb;  // Of the statement whose tables are being listed.
     std::string before;
@@ -136,10 +136,10 @@ struct Mentions {
 /// At least all that a table's triggers do, also through routines, views and other triggers.
 struct TriggerWrites {
   std::set<std::string> tables;
-  RowChange change;
+  WriteEffect change;
 };
 
-/// Nothing if they may do anything.
+/// Returns nothing if what the triggers write cannot be determined.
 [[nodiscard]] inline std::optional<TriggerWrites> written_by_triggers(Database& database,
                                                                       const std::string& table,
                                                                       Action action) {
@@ -157,16 +157,16 @@ struct TriggerWrites {
     std::set<std::string> procedures;
     for (const Body& body : std::exchange(bodies, {})) {
       if (body.value_or("").empty()) return std::nullopt;
-      Mentions mentions{*body};
-      writes.change.erases = writes.change.erases || mentions.erases;
-      writes.change.columns.merge(mentions.assigned);
-      for (const std::string& name : mentions.written) {
+      NamesInSql in_body{*body};
+      writes.change.erases = writes.change.erases || in_body.erases;
+      writes.change.columns.merge(in_body.assigned);
+      for (const std::string& name : in_body.written) {
         if (writes.tables.insert(name).second) tables.insert(name);
       }
-      for (const std::string& name : mentions.procedures) {
+      for (const std::string& name : in_body.procedures) {
         if (!seen.contains(name)) procedures.insert(lowercase(name));
       }
-      for (const std::string& name : mentions.all) {
+      for (const std::string& name : in_body.all) {
         if (seen.insert(name).second) names.insert(name);
       }
     }

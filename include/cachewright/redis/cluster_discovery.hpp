@@ -54,7 +54,7 @@ class ClusterDiscovery {
     if (!throttle_.take_turn()) throw Unavailable{"the Redis cluster has just been asked"};
     BestFailure failure;
     std::vector<Topology> others;
-    bool may_live = false;  // Whether one of its slots' primaries gave no answer.
+    bool may_be_alive = false;  // Whether one of its slots' primaries gave no answer.
     std::vector<Primary> nodes = known.primaries;
     for (const Endpoint& replica : known.replicas) nodes.push_back({replica});
     for (std::size_t tried = 0; tried < nodes.size(); ++tried) {
@@ -64,7 +64,7 @@ class ClusterDiscovery {
             [&](const std::string& ip) { return ask(node.endpoint, ip, node.alias); }));
         if (known.is_same_cluster(others.back())) return others.back();
       } catch (const Error&) {
-        may_live = may_live || node.slots > 0;
+        may_be_alive = may_be_alive || node.slots > 0;
       }
     }
     const auto is_known = [&](const Answer& each) {
@@ -76,9 +76,10 @@ class ClusterDiscovery {
       if (is_known(each)) return *each.view;
       if (each.view) others.push_back(*each.view);
     }
-    if (has_waited() || !may_live) {
-      if (const Topology* heir = heir_of(known, others, may_live)) return *heir;
-      if (auto anew = made_anew(may_live ? without_former_nodes(seeds) : seeds)) return *anew;
+    if (has_waited() || !may_be_alive) {
+      if (const Topology* successor = successor_of(known, others, may_be_alive)) return *successor;
+      if (auto recreated = recreated_cluster(may_be_alive ? without_former_nodes(seeds) : seeds))
+        return *recreated;
     }
     throw Unavailable{"no node of the Redis cluster that this client joined answers"};
   }
@@ -181,14 +182,15 @@ class ClusterDiscovery {
     return precise_now() >= after(*lost_since_, longest_wait);
   }
 
-  /// Most nodes may have been replaced while this client was cut off, and some of those may be in
-  /// other clusters by now. This one is where most primaries have kept their slots, or else where
-  /// most nodes are, with fewest others. If it `may_live` unheard, only the first is proof enough.
-  static const Topology* heir_of(const Topology& known, std::vector<Topology>& views,
-                                 bool may_live) {
+  /// Picks the view that continues the `known` cluster. Most nodes may have been replaced while
+  /// this client was cut off, and some may be in other clusters by now. It prefers the view where
+  /// most primaries have kept their slots, then the one with most known nodes, then the smallest.
+  /// If the old cluster `may_be_alive`, at least one primary must have kept its slots.
+  static const Topology* successor_of(const Topology& known, std::vector<Topology>& views,
+                                      bool may_be_alive) {
     std::erase_if(views, [&](const Topology& view) {
-      return !view.is_complete() ||
-             (may_live ? known.primaries_unchanged_in(view) : known.nodes_shared_with(view)) == 0;
+      return !view.is_complete() || (may_be_alive ? known.primaries_unchanged_in(view)
+                                                  : known.nodes_shared_with(view)) == 0;
     });
     const auto best = std::ranges::max_element(views, {}, [&](const Topology& view) {
       return std::tuple{known.primaries_unchanged_in(view), known.nodes_shared_with(view),
@@ -197,7 +199,7 @@ class ClusterDiscovery {
     return best == views.end() ? nullptr : &*best;
   }
 
-  [[nodiscard]] std::optional<Topology> made_anew(const Answers& seeds) const {
+  [[nodiscard]] std::optional<Topology> recreated_cluster(const Answers& seeds) const {
     for (const Answer& each : seeds) {
       if (each.view && each.view->is_complete() && has_majority(seeds, *each.view))
         return each.view;

@@ -36,13 +36,13 @@ class Connection {
   Connection(const Address& address, const Endpoint& endpoint, const std::string& ip,
              Duration timeout)
       : name_{name_of(endpoint)}, timeout_{timeout} {
-    const timeval patience = to_timeval(timeout);
+    const timeval limit = to_timeval(timeout);
     const Deadline deadline = deadline_in(timeout);
-    context_.reset(endpoint.port != 0 ? redisConnectWithTimeout(ip.c_str(), endpoint.port, patience)
-                                      : redisConnectUnixWithTimeout(ip.c_str(), patience));
+    context_.reset(endpoint.port != 0 ? redisConnectWithTimeout(ip.c_str(), endpoint.port, limit)
+                                      : redisConnectUnixWithTimeout(ip.c_str(), limit));
     if (!context_) throw std::bad_alloc{};
     if (context_->err != 0 && has_passed(deadline)) fail<Timeout>("timed out connecting");
-    if (context_->err != 0 || redisSetTimeout(context_.get(), patience) != REDIS_OK) {
+    if (context_->err != 0 || redisSetTimeout(context_.get(), limit) != REDIS_OK) {
       fail<Unreachable>(std::string{"cannot connect: "} + context_->errstr);
     }
     fcntl(socket(), F_SETFD, FD_CLOEXEC);
@@ -149,8 +149,8 @@ class Connection {
     has_had_more_time_ = false;
   }
 
-  /// The time may have passed because this process was stopped, with the reply long there. So the
-  /// first time that it has, the server gets a little more. A silent one times out in `recv`.
+  /// The deadline may have passed only because this process was suspended, with the reply already
+  /// waiting. So it is extended once. A silent server still times out in `recv`.
   bool is_late() noexcept {
     if (!has_passed(deadline_)) return false;
     deadline_ = deadline_in(timeout_ / 4);

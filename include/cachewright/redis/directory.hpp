@@ -8,7 +8,8 @@
 
 namespace cachewright::detail::redis {
 
-/// Knows which servers are the primaries, and decides whose word on that counts. Thread-safe.
+/// Knows which servers are the primaries, and decides which reports about that to trust.
+/// Thread-safe.
 class Directory {
  public:
   /// A topology, with a node for each of its primaries.
@@ -118,8 +119,8 @@ class Directory {
     install(std::move(view));
   }
 
-  /// A lower epoch is believed once every node that it concerns has given one: then the cluster has
-  /// been repaired by hand, or made again from the same nodes.
+  /// A view with a lower epoch is outdated, unless every primary with slots has reported a lower
+  /// one. Then the cluster has been repaired by hand, or recreated from the same nodes.
   bool is_outdated(const Topology& view) {
     const Topology& known = map_->topology;
     if (view.slots_epoch >= known.slots_epoch) return false;

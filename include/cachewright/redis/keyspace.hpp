@@ -33,7 +33,7 @@ class Keyspace {
     return router.is_cluster() ? generation_key_ + hash_tag_for(slot) : generation_key_;
   }
 
-  /// Adds that name to a command, without building it.
+  /// Adds `generation_key(slot)` to a command, without building the string.
   Pipeline& add_generation_key(Pipeline& words, HashSlot slot) const {
     return words.word(generation_key_, router.is_cluster() ? hash_tag_for(slot) : std::string{});
   }

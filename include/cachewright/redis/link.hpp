@@ -110,7 +110,8 @@ class Link {
     if (open_->is_member) node->note_membership();
   }
 
-  /// For a cluster node that is taken to serve slots. Throws unless its own view bore that out.
+  /// For a cluster node that is thought to serve slots. Throws unless its own last view showed it
+  /// in this cluster, with a primary for every slot.
   void require_agreement() {
     if (!open_->is_member) open_->inquirer.fail<Unavailable>(Node::not_a_member);
     if (!open_->sees_every_slot)
@@ -127,7 +128,8 @@ class Link {
 
  private:
   struct Connections {
-    /// A demoted primary keeps its clients and answers PING, and a subscriber may not ask its role.
+    /// For asking the server's role, which a subscribed connection may not do. PING is not enough,
+    /// since a demoted primary keeps its clients and answers it.
     PrimaryConnection inquirer;
     Connection listener;
     bool is_tracking = false;
@@ -159,7 +161,8 @@ class Link {
       return false;
     }
     const bool is_settled = view->is_settled;
-    // The others may have forgotten a node without slots, which would not know.
+    // The view of a node without slots is not adopted: the others may have removed it from the
+    // cluster without its knowing.
     if (!serves_slots && view->slots_of(view->speaker_id) == 0) return is_settled;
     const auto map = directory.adopt(std::move(*view));
     if (!map) return false;

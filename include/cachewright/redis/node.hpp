@@ -104,7 +104,7 @@ class Node {
     --free_pipelines_;
     lock.unlock();
     try {
-      // It has waited out one timeout already.
+      // A pipeline ahead timed out while this one was queued, so it does not wait a second time.
       if (timeouts_.load() != timeouts) throw Timeout{name_of(endpoint) + ": timed out"};
       send_all(pipeline ? AllCommands{pipeline->callers} : AllCommands{&own, 1});
     } catch (...) {
@@ -114,7 +114,7 @@ class Node {
     finish(pipeline.get(), nullptr);
   }
 
-  /// Closes the connections if they were made to the server as it was before.
+  /// Records the server's id. If that has changed, closes the connections, which have the old one.
   void note(const ServerId& id) {
     resting_until_ = 0;
     std::unique_lock lock{mutex_};
@@ -129,8 +129,8 @@ class Node {
     return id_;
   }
 
-  /// A connection outlasts its server's time in a cluster. So unless that was just confirmed, the
-  /// next caller asks first.
+  /// Records that the server was just confirmed to be in the cluster. A connection stays open when
+  /// its server leaves, so once the confirmation expires, `borrow` checks again.
   void note_membership() noexcept { member_until_ = after(coarse_now(), membership_span); }
 
   /// Asks now. Throws if the server is not this node of this cluster.
@@ -275,7 +275,7 @@ class Node {
   }
 
   const IsMember is_member_;
-  // Where nothing listens no connection opens, and a restart should be noticed soon.
+  // Quick retries are cheap while nothing listens on the port, and notice a restart soon.
   Throttle throttle_{16, Duration{100}};
   Pool<CommandConnection> pool_;
   std::atomic<Instant> member_until_{0};

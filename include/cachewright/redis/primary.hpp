@@ -63,8 +63,9 @@ class PrimaryConnection : public Connection {
     }
   }
 
-  /// SWAPDB and DEBUG RELOAD leave no trace but their number of calls. Where there were none the id
-  /// stays as it is, which is how other builds know it.
+  /// SWAPDB and DEBUG RELOAD can bring old keys back, and leave no trace but their call counts, so
+  /// those are mixed into the id. With no calls the id is unchanged, and matches the one that other
+  /// builds compute.
   void add_rollbacks(const redisReply& stats) {
     std::string calls;
     for (const char* command : {"cmdstat_swapdb", "cmdstat_debug"}) {

@@ -91,16 +91,16 @@ class Reads {
 
   Procedure fill_at_once(TierEntries entries, const std::string& token, Batch& batch) const {
     keys_.in_parts(entries, [&](TierEntries part) {
-      std::vector<std::string> drafts;
-      drafts.reserve(part.size());
-      for (const TierEntry* entry : part) drafts.push_back(draft(*entry, batch));
+      std::vector<std::string> staged_keys;
+      staged_keys.reserve(part.size());
+      for (const TierEntry* entry : part) staged_keys.push_back(stage_large_value(*entry, batch));
 
       Pipeline& words = keys_.call(batch, Script::fill, token, 1 + 3 * part.size(),
                                    keys_.entry_prefix, part, &TierEntry::key);
       words.word(keys_.channel);
       for (std::size_t at = 0; const TierEntry* entry : part) {
-        words.word(milliseconds(entry->ttl)).word(drafts[at]);
-        if (drafts[at++].empty() && entry->ttl > Duration{0}) {
+        words.word(milliseconds(entry->ttl)).word(staged_keys[at]);
+        if (staged_keys[at++].empty() && entry->ttl > Duration{0}) {
           words.word(Body::head(*entry, entry->note), row_of(*entry));
         } else {
           words.word("");
@@ -119,7 +119,7 @@ class Reads {
 
   /// Lua would copy a large value three times, so that is set under another name, which this
   /// returns, and the script renames it.
-  std::string draft(const TierEntry& entry, Batch& batch) const {
+  std::string stage_large_value(const TierEntry& entry, Batch& batch) const {
     if (row_of(entry).size() <= most_bytes_through_lua) return {};
     const HashSlot slot = keys_.slot(keys_.entry_prefix, entry.key);
     std::string name = keys_.generation_key(slot) + ':' + random_token();

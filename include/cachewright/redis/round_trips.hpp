@@ -44,7 +44,7 @@ class RoundTrips {
   /// To be awaited: sets the batch's replies, or throws.
   Trip make(Batch& batch) noexcept { return {*this, batch}; }
 
-  /// Runs the procedures that share it to their ends.
+  /// Sends the waiting batches and resumes their procedures, until all have finished.
   void make_all() noexcept {
     while (!waiting_.empty()) {
       std::vector<Waiting> round = std::exchange(waiting_, {});
@@ -92,7 +92,7 @@ class RoundTrips {
       *each.failure = take_replies(*each.batch, replies) ? nullptr : failure;
     }
     if (!failure || !router_.is_cluster()) return;
-    // A node that is being left alone must not fail the batches for the others.
+    // A node that is skipped after a timeout must not fail the batches that need only other nodes.
     const auto failed =
         std::ranges::partition(some, [](const Waiting& each) { return !*each.failure; });
     const auto healthy = std::ranges::partition(

@@ -59,7 +59,8 @@ class Router {
     throw Unavailable{"the Redis cluster's nodes keep redirecting to each other"};
   }
 
-  /// Whether one of the batch's servers is being left alone, so that `run` would throw at once.
+  /// Whether one of the batch's servers is being skipped after a timeout, so that `run` would throw
+  /// at once.
   [[nodiscard]] bool needs_resting_node(const Batch& batch) const {
     const std::shared_ptr<const Directory::Map> known = directory.map();
     return std::ranges::any_of(batch.commands, [&](const Batch::Command& command) {
@@ -118,7 +119,7 @@ class Router {
       Exchange& only = exchanges.front();
       return attempt(only, [&] { only.node->exchange(only.part); });
     }
-    // In one order, or two callers could each hold what the other needs.
+    // Connections are borrowed in a fixed order, or two callers could deadlock.
     std::ranges::sort(exchanges, {}, &Exchange::node);
     for (Exchange& each : exchanges) attempt(each, [&] { each.node->require_rested(); });
     std::vector<Node::Loan> loans(exchanges.size());

@@ -18,19 +18,19 @@ class SentinelDiscovery {
   SentinelDiscovery(const Address& address, Duration timeout)
       : primary_address_{address}, address_{address.for_sentinels()}, timeout_{timeout} {}
 
-  /// Throws unless a Sentinel that is among a majority knows. Only the first call makes do with one
-  /// that is cut off.
+  /// Returns the primary, as named by a Sentinel that can reach a quorum, or throws. Only the first
+  /// call accepts the answer of one that cannot.
   [[nodiscard]] Endpoint ask() {
     bool is_disputed = false;
-    if (adviser_) {
+    if (followed_) {
       try {
-        ask(*adviser_);
-        if (adviser_->has_quorum && adviser_->primary == primary_) return primary_;
-        is_disputed = adviser_->has_quorum;
+        ask(*followed_);
+        if (followed_->has_quorum && followed_->primary == primary_) return primary_;
+        is_disputed = followed_->has_quorum;
       } catch (const Error&) {
-        failed_.push_back(adviser_->sentinel);  // It is asked again, after the others.
+        failed_.push_back(followed_->sentinel);  // It is asked again, after the others.
       }
-      adviser_.reset();
+      followed_.reset();
     }
     return primary_ = throttle_.run([&] { return poll(is_disputed); });
   }
@@ -129,7 +129,7 @@ class SentinelDiscovery {
     }
   }
 
-  Endpoint follow(Answer answer) { return adviser_.emplace(std::move(answer)).primary; }
+  Endpoint follow(Answer answer) { return followed_.emplace(std::move(answer)).primary; }
 
   /// One Sentinel may give a name where another gives its address.
   static bool is_same(const Endpoint& one, const Endpoint& other) {
@@ -146,7 +146,7 @@ class SentinelDiscovery {
   const Address address_;
   const Duration timeout_;
   Endpoint primary_;
-  std::optional<Answer> adviser_;
+  std::optional<Answer> followed_;
   std::vector<Sentinel> failed_;
   Throttle throttle_{4};
 };

@@ -83,7 +83,8 @@ class Subscriber {
     std::string channel;
     Duration period;
     std::shared_ptr<FirstAnswer> answer;
-    /// The thread's own: in which era it asked, and got its answer. 0 is never.
+    /// Used only by the thread: the `era_` in which SUBSCRIBE was sent, and the one in which it was
+    /// confirmed. 0 is never.
     unsigned requested_on = 0;
     unsigned subscribed_on = 0;
   };
@@ -140,7 +141,7 @@ class Subscriber {
     if (failure_) return 0;
     if (router_.is_cluster()) require_every_slot();
     note_successors(sent);
-    beat(sent);
+    give_heartbeat(sent);
     return after(sent, period);
   }
 
@@ -150,7 +151,7 @@ class Subscriber {
     try {
       std::exchange(failure_, {}).rethrow();
     } catch (const std::exception& error) {
-      const bool is_new = std::exchange(last_complaint_, error.what()) != error.what();
+      const bool is_new = std::exchange(last_error_, error.what()) != error.what();
       members_.for_each([&](Member& member) {
         if (is_new) member.listener.on_failure(error.what());
         // A member that came too late for this round is answered by the next.
@@ -192,7 +193,8 @@ class Subscriber {
     }
   }
 
-  /// Subscribes members on the way, and returns the shortest period that any wants.
+  /// Sends a PING to each primary, after any SUBSCRIBE that is due. Returns the shortest heartbeat
+  /// period that a member wants.
   Duration ping() {
     Duration period = longest_period;
     std::vector<std::string> channels;
@@ -269,12 +271,13 @@ class Subscriber {
     }
     on_round_(sent, successors);
     ids_ = std::move(ids);
-    // A replay's notices are this client's own, and a server may have been a replica meanwhile.
+    // Listeners must be emptied after a takeover. They do not get the notices of the replayed
+    // invalidations, which come from this client, and a server may have been a replica for a time.
     if (!successors.empty()) members_.for_each([](Member& member) { member.subscribed_on = 0; });
   }
 
-  void beat(Instant sent) {
-    last_complaint_.clear();
+  void give_heartbeat(Instant sent) {
+    last_error_.clear();
     members_.for_each([&](Member& member) {
       if (member.requested_on != era_) return;
       if (std::exchange(member.subscribed_on, era_) != era_) {
@@ -314,7 +317,7 @@ class Subscriber {
   unsigned era_ = 1;  // Goes up whenever notices may have been lost.
   std::size_t rounds_ = 0;
   BestFailure failure_;  // Since the last was reported.
-  std::string last_complaint_;
+  std::string last_error_;
 
   std::thread thread_;
 };

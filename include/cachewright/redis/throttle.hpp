@@ -23,7 +23,7 @@ class Throttle {
     return spend();
   }
 
-  /// The same, but only since a failure, which it throws again when it is too soon.
+  /// Counts an attempt only if the last one failed. If it is too soon, throws that failure again.
   void require_turn() {
     const std::lock_guard lock{mutex_};
     if (cause_.empty() || spend()) return;

@@ -184,7 +184,9 @@ class Tier final : public SharedTier {
     const TierTargets& targets = *request.targets;
     const TierListener* const own = request.writer->cache;
     const bool is_fence = request.kind == Kind::fence;
-    if (!is_fence || own == nullptr) client_->recent.add(keys_.name, targets);  // A cache settles.
+    // Records what to replay after a failover. A cache's fence is left out, since its settle
+    // follows.
+    if (!is_fence || own == nullptr) client_->recent.add(keys_.name, targets);
     Writes writes{keys_, trips, client_->origin, request.writer->token};
     // Also after a failure, since the script may have run.
     const OnExit telling{[&] { client_->subscriber.tell(keys_.channel, targets, own); }};

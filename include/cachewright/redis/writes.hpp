@@ -74,7 +74,8 @@ class Writes {
     });
   }
 
-  /// While a slot moves, a script may not reach its filter, so the filter has to end.
+  /// While a slot moves, a script may be unable to update its key filter. Returns commands that
+  /// delete the generation of each such slot, so that its filter is no longer used.
   [[nodiscard]] Batch filter_endings(const Batch& answered) const {
     Batch endings;
     for (const Batch::Command& command : answered.commands) {

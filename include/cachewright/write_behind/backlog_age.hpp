@@ -8,7 +8,8 @@
 
 namespace cachewright::detail {
 
-/// Tells how old a log's oldest change is, from notes that grow sparser as the backlog ages.
+/// Tells how old a log's oldest change is. It records the time of some appends: the older the
+/// backlog, the fewer.
 class BacklogAge {
  public:
   BacklogAge(ChangeLog& log, Instant now) : log_{log} { on_append(now, log.pending()); }
@@ -25,7 +26,8 @@ class BacklogAge {
   void on_progress(std::int64_t mark) {
     const std::lock_guard lock{mutex_};
     while (notes_.size() > 1 && notes_[1].mark_before <= mark) notes_.pop_front();
-    next_note_ = 0;  // First, so that a change that the next line misses makes a note of its own.
+    // Reset before the check below, so that a change appended meanwhile is recorded.
+    next_note_ = 0;
     if (log_.pending() == 0) notes_.clear();
   }
 

@@ -31,16 +31,17 @@ namespace cachewright::detail {
   return early;
 }
 
-/// Makes up for merging, where it has led to refusals. A refused change gives way to the newest put
-/// that it had replaced, as if they had been written through. And where rows affect each other in
-/// unknown ways, merging has changed their order, so the refused ones get further turns.
-class SecondChances {
+/// Retries changes that may have been refused only because they were merged. In place of a refused
+/// change, it tries the puts that were merged into it, newest first, so that the store ends up as
+/// if each had been written through. Where rows affect each other in unknown ways, merging has also
+/// changed their order, so the refused changes themselves are tried again.
+class MergeFallback {
  public:
-  SecondChances(Delivery& delivery, ChangeLog& log, WriteRules::Merging merging)
+  MergeFallback(Delivery& delivery, ChangeLog& log, WriteRules::Merging merging)
       : delivery_{delivery}, log_{log}, merging_{merging} {}
 
-  /// To the changes that have been refused since the last call.
-  void give() {
+  /// Handles the changes that have been refused since the last call.
+  void retry_refused() {
     if (!has_merged_) return;
     find_refused();
     for (int round = 0; round < most_rounds && !delivery_.is_stopped(); ++round) {
@@ -77,8 +78,8 @@ class SecondChances {
     if (std::none_of(first, undone, [](const Item& item) { return item.refusal.has_value(); }))
       return;
     std::unordered_set<std::string_view> later_rows;
-    for (const Item& witness : std::span{undone, items.end()}) {
-      if (witness.is_done) later_rows.insert(witness.change.row);
+    for (const Item& later : std::span{undone, items.end()}) {
+      if (later.is_done) later_rows.insert(later.change.row);
     }
     for (auto item = std::make_reverse_iterator(undone); item.base() != first; ++item) {
       if (later_rows.insert(item->change.row).second && item->refusal)
@@ -133,7 +134,7 @@ class SecondChances {
   const WriteRules::Merging merging_;
   const bool has_merged_ = std::ranges::any_of(
       delivery_.items(), [](const Item& item) { return item.change.place < item.change.number; });
-  std::ptrdiff_t seen_ = 0;  // So many of the batch's changes have had their chances.
+  std::ptrdiff_t seen_ = 0;  // How many of the batch's changes have been handled.
   std::deque<Refused> refused_;
 };
 

@@ -8,13 +8,13 @@
 #include <utility>
 #include <vector>
 
-#include "cachewright/engine/tier_link.hpp"
+#include "cachewright/engine/remote.hpp"
 #include "cachewright/engine/unit_of_work.hpp"
 #include "cachewright/runtime/clock.hpp"
 #include "cachewright/write_behind/batch_order.hpp"
 #include "cachewright/write_behind/options.hpp"
+#include "cachewright/write_behind/refusal_policy.hpp"
 #include "cachewright/write_behind/sibling_wait.hpp"
-#include "cachewright/write_behind/verdicts.hpp"
 
 namespace cachewright::detail {
 
@@ -65,22 +65,25 @@ class BatchWriter {
 
   /// Throws in an outage. Calls `retry` first if the batch has a row with a waiting change.
   Result write_next(const std::function<void()>& retry) {
-    // With small batches, a bad row could fill one and find no witness.
+    // After repeated outages the batch is made larger: a bad row could fill a small one, and leave
+    // no other row to use as a probe.
     const std::size_t count = std::max<std::size_t>(batch_size(), outages_ > 3 ? 1024 : 0);
     Batch batch = log_.next(count);
     if (batch.changes.empty()) return Result::drained;
     if (batch.meets_waiting) retry();
     if (parts_.clock.exact_now() < paused_until) return Result::drained;
     const bool is_full = batch.is_full;
-    siblings_.look();
-    Delivery delivery{parts_.destination, std::move(batch), plan(false)};
+    siblings_.note_busy_siblings();
+    Delivery delivery{parts_.destination, std::move(batch), delivery_settings(false)};
     ++outages_;
     run(delivery, [&] {
-      SecondChances chances{delivery, log_, rules_.merging};
-      delivery.deliver(in_order(delivery.items(), rules_.merging), [&] { chances.give(); });
-      // A full batch of them is set aside in the end, since good rows may follow.
+      MergeFallback fallback{delivery, log_, rules_.merging};
+      delivery.deliver(in_order(delivery.items(), rules_.merging),
+                       [&] { fallback.retry_refused(); });
+      // If a full batch keeps failing, its changes are set aside in the end, since good rows may be
+      // waiting behind it.
       const bool may_block_others = is_full && outages_ > 5;
-      if (!delivery.is_stopped() && verdicts_.is_outage(delivery) && !may_block_others)
+      if (!delivery.is_stopped() && refusal_policy_.is_outage(delivery) && !may_block_others)
         fail_all(delivery);
     });
     outages_ = 0;
@@ -96,7 +99,7 @@ class BatchWriter {
     if (batch.changes.empty()) return false;
     const std::int64_t last = batch.last;
     const bool is_full = batch.is_full;
-    Delivery delivery{parts_.destination, std::move(batch), plan(true)};
+    Delivery delivery{parts_.destination, std::move(batch), delivery_settings(true)};
     run(delivery, [&] { delivery.deliver(in_order(delivery.items(), WriteRules::Merging::none)); });
     const std::int64_t reached = delivery.progress().last;
     next_retry_ = is_full || reached < last ? reached + 1 : 0;
@@ -110,7 +113,7 @@ class BatchWriter {
  private:
   [[nodiscard]] std::size_t batch_size() const noexcept { return parts_.options.batch_size; }
 
-  [[nodiscard]] Delivery::Plan plan(bool is_retry) {
+  [[nodiscard]] Delivery::Settings delivery_settings(bool is_retry) {
     const auto should_hold = [this, is_retry](const WriteFailure& failure) {
       return !is_retry && failure.kind == WriteFailure::Kind::foreign_key &&
              siblings_.should_hold();
@@ -136,15 +139,15 @@ class BatchWriter {
     keys.reserve(delivery.items().size());
     for (const Delivery::Item& item : delivery.items()) keys.emplace_back(item.change.key);
     std::exception_ptr outage;
-    std::vector<std::pair<DeadLetter, Fate>> news;
+    std::vector<std::pair<DeadLetter, Fate>> to_announce;
     is_in_doubt_ = true;
     parts_.cache.write(
         keys, [&] { outage = outage_in(delivery, deliver); },
-        [&] { log_.settle(judged(delivery, outage == nullptr, news)); });
+        [&] { log_.settle(progress_with_fates(delivery, outage == nullptr, to_announce)); });
     is_in_doubt_ = outage != nullptr;
-    verdicts_.forget_before(
+    refusal_policy_.forget_before(
         log_.first_waiting().value_or(std::numeric_limits<std::int64_t>::max()));
-    for (const auto& [letter, fate] : news) announce(letter, fate);
+    for (const auto& [letter, fate] : to_announce) announce(letter, fate);
     if (outage) std::rethrow_exception(outage);
   }
 
@@ -163,28 +166,29 @@ class BatchWriter {
     return outage;
   }
 
-  /// Of a delivery that was cut short, no change dies: it may have lacked its second chance.
-  Progress judged(Delivery& delivery, bool is_whole,
-                  std::vector<std::pair<DeadLetter, Fate>>& news) {
+  /// Decides the fate of each refusal. If the delivery was cut short, no change becomes a dead
+  /// letter, since `MergeFallback` may not have retried it yet.
+  Progress progress_with_fates(Delivery& delivery, bool is_whole,
+                               std::vector<std::pair<DeadLetter, Fate>>& to_announce) {
     Progress progress = delivery.progress();
     const bool is_retry = progress.is_of_retry;
     is_whole = is_whole && (is_retry || !delivery.is_stopped());
     std::int64_t first_waiting = log_.first_waiting().value_or(progress.last);
-    const bool has_lagging_sibling = siblings_.has_one_behind_by(Verdicts::patience / 2);
-    if (is_retry && delivery.stored > 0) verdicts_.on_stored();
+    const bool has_lagging_sibling = siblings_.has_one_behind_by(RefusalPolicy::longest_wait / 2);
+    if (is_retry && delivery.stored > 0) refusal_policy_.on_stored();
     auto refusal = progress.refusals.begin();
     for (const Delivery::Item& item : delivery.items()) {
       const std::int64_t number = item.change.number;
       if (!item.refusal || refusal == progress.refusals.end() || refusal->number != number)
         continue;
       if (is_whole && number <= progress.last) {
-        refusal->fate = verdicts_.fate_of(
+        refusal->fate = refusal_policy_.fate_of(
             number, *item.refusal,
             {parts_.clock.exact_now(), first_waiting < number, has_lagging_sibling});
       }
       if (refusal->fate == Fate::waiting) first_waiting = std::min(first_waiting, number);
       if (refusal->fate != Fate::waiting || !is_retry)
-        news.emplace_back(DeadLetter{item.change.key, refusal->reason}, refusal->fate);
+        to_announce.emplace_back(DeadLetter{item.change.key, refusal->reason}, refusal->fate);
       ++refusal;
     }
     if (!is_retry) had_refusals_ = !progress.refusals.empty();
@@ -207,7 +211,8 @@ class BatchWriter {
     }
   }
 
-  /// The keys are invalidated again, since that may be what was cut short.
+  /// Brings the log up to date from the store's receipt. The keys are invalidated again, since the
+  /// batch may have been cut short between its commit and its invalidation.
   void settle_by_receipt() {
     const std::optional<std::string> receipt = parts_.destination.receipt(journal_);
     const std::optional<Progress> progress = receipt ? progress_in(*receipt) : std::nullopt;
@@ -221,7 +226,7 @@ class BatchWriter {
   ChangeLog& log_ = parts_.log;
   const std::string journal_ = log_.claim().journal;
   WriteRules rules_;
-  Verdicts verdicts_;
+  RefusalPolicy refusal_policy_;
   SiblingWait siblings_{parts_.as_sibling};
   bool is_in_doubt_ = true;  // The store may have more of the last batch than the log knows.
   bool had_refusals_ = false;

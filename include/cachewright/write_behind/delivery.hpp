@@ -2,8 +2,9 @@
 
 // Writes one batch to the store, in order and in as few calls as it can, and finds the changes that
 // the store will not take. A call that fails is narrowed down to one change. If its error does not
-// say that the row is at fault, a later change is tried as a witness: if the store takes that and
-// still fails the first, the first is refused. Otherwise there is an outage, and nothing is.
+// say that the row is at fault, a later change is written as a probe: if the store takes the probe
+// and still fails the first change, that change is refused. If the probes fail too, the store is
+// taken to be down, and no change is refused.
 
 #include <algorithm>
 #include <functional>
@@ -21,7 +22,7 @@ namespace cachewright::detail {
 
 class Delivery {
  public:
-  struct Plan {
+  struct Settings {
     std::size_t batch_size;
     /// The journal's id, if the store is to keep receipts.
     std::optional<std::string> journal;
@@ -29,12 +30,12 @@ class Delivery {
     unsigned outages;
     /// The last of those had an unknown outcome, so each change gets a call of its own.
     bool follows_unknown;
-    /// The changes have all failed before, so one that fails again needs no witness.
+    /// The changes have all failed before, so one that fails again is refused without a probe.
     bool is_retry;
-    /// The last batch had refusals, so this one begins with a store's way of finding them.
+    /// Refusals are likely, so the batch starts with `write_each` if the store has it.
     bool expects_refusals;
     std::function<bool()> should_stop;
-    /// Whether to stop at a change that failed so, and try it again before any later one.
+    /// Whether to stop at a change with this failure, and try it again before any later one.
     std::function<bool(const WriteFailure&)> should_hold;
   };
 
@@ -43,12 +44,16 @@ class Delivery {
     std::string fields{};  // See `Destination::inspect`.
     bool is_done = false;
     std::optional<WriteFailure> refusal{};
-    /// If it is refused: the oldest of those that it replaced which may yet be stored.
+    /// If it is refused: the number of the oldest change that was merged into it and may still be
+    /// stored.
     std::int64_t replaced_from = change.place;
   };
 
-  Delivery(Destination& destination, Batch batch, Plan plan)
-      : destination_{destination}, first_{batch.first}, last_{batch.last}, plan_{std::move(plan)} {
+  Delivery(Destination& destination, Batch batch, Settings settings)
+      : destination_{destination},
+        first_{batch.first},
+        last_{batch.last},
+        settings_{std::move(settings)} {
     items_.reserve(batch.changes.size());
     for (Change& change : batch.changes) items_.push_back(inspected(std::move(change)));
   }
@@ -65,43 +70,46 @@ class Delivery {
     return item;
   }
 
-  /// Tries those that are not done, until it is to stop. Throws in an outage. Where there have been
-  /// refusals, it calls `make_up` before the next erase, and at the end.
-  void deliver(std::span<Item* const> line, const std::function<void()>& make_up = [] {}) {
-    const std::size_t limit = plan_.follows_unknown && !can_.writes_each ? 1 : plan_.batch_size;
+  /// Writes the items that are not done, until `is_stopped`. Throws in an outage. Calls
+  /// `retry_refused` before the first erase that follows a refusal, and at the end.
+  void deliver(std::span<Item* const> line, const std::function<void()>& retry_refused = [] {}) {
+    const std::size_t limit =
+        settings_.follows_unknown && !can_.writes_each ? 1 : settings_.batch_size;
     std::size_t most = limit;
-    std::size_t made_up = failures_;
+    std::size_t failures_retried = failures_;
     std::optional<Failed> ahead;  // One change that failed, and whose turn has not come yet.
     while (!line.empty() && !is_stopped()) {
       if (line.front()->is_done) {
         line = line.subspan(1);
-      } else if (made_up < failures_ && !line.front()->change.value) {
-        make_up();
-        made_up = failures_;
+      } else if (failures_retried < failures_ && !line.front()->change.value) {
+        retry_refused();
+        failures_retried = failures_;
       } else if (ahead && ahead->first == line.front()) {
-        judge(line, std::move(ahead->failure));
+        handle_failure(line, std::move(ahead->failure));
         ahead.reset();
-      } else if (auto failed = attempt(front_of(line, most, made_up < failures_)); !failed) {
+      } else if (auto failed = attempt(front_of(line, most, failures_retried < failures_));
+                 !failed) {
         most = std::min(2 * most, limit);
       } else if (failed->failure.kind == WriteFailure::Kind::unknown) {
-        return judge_unknown(line, *failed);
-      } else if (!turns_to_each(failed->failure)) {
+        return handle_unknown_outcome(line, *failed);
+      } else if (!switches_to_write_each(failed->failure)) {
         most = narrowed(*failed);
         if (failed->count == 1) ahead = std::move(failed);
       }
     }
-    make_up();
+    retry_refused();
   }
 
-  /// The same for changes that are not in the batch, and that need no witness.
+  /// The same for changes that are not in the batch. One that fails is refused without a probe.
   void deliver_again(std::span<Item* const> line) {
-    const Scoped trusting{needs_witness_, false};
+    const Scoped without_probes{needs_probe_, false};
     deliver(line);
   }
 
-  /// Up to the first change that is not done. Each refusal is still `waiting`.
+  /// The progress up to the first change that is not done. Every refusal has the fate `waiting`;
+  /// the caller decides which become dead letters.
   [[nodiscard]] Progress progress() const {
-    Progress progress{first_, last_, plan_.is_retry};
+    Progress progress{first_, last_, settings_.is_retry};
     const auto undone = std::ranges::find(items_, false, &Item::is_done);
     if (undone != items_.end()) progress.last = undone->change.place - 1;
     for (const Item& item : items_) {
@@ -113,8 +121,8 @@ class Delivery {
   }
 
   [[nodiscard]] bool is_stopped() const {
-    return is_held || may_land_later || (plan_.is_retry && failures_ >= most_failed_retries) ||
-           plan_.should_stop();
+    return is_held || may_land_later || (settings_.is_retry && failures_ >= most_failed_retries) ||
+           settings_.should_stop();
   }
 
   std::size_t stored = 0;
@@ -133,7 +141,7 @@ class Delivery {
   };
 
   static constexpr std::size_t most_failed_retries = 64;
-  /// Until then, a witness never passes an erase.
+  /// Until this many outages in a row, no probe is taken from beyond an erase.
   static constexpr unsigned outages_before_reordering = 5;
 
   static void refuse(Item& item, WriteFailure failure) {
@@ -151,10 +159,10 @@ class Delivery {
     return part;
   }
 
-  bool turns_to_each(const WriteFailure& failure) {
+  bool switches_to_write_each(const WriteFailure& failure) {
     if (!can_.writes_each || !(failure.is_refusal() || failure.is_of_store)) return false;
     if (!std::exchange(writes_each_, true)) return true;
-    // That way a row's own error is returned, so one that is thrown is an outage.
+    // `write_each` returns the errors of single rows, so an error that it throws is an outage.
     if (!failure.is_refusal() && !failure.is_of_lock) std::rethrow_exception(failure.error);
     return false;
   }
@@ -166,28 +174,32 @@ class Delivery {
     return seems_up ? std::max<std::size_t>(failed.count / 2, 1) : 1;
   }
 
-  /// Each such failure is followed by a pause, so a row that causes them takes several to find.
-  void judge_unknown(Items line, Failed& failed) {
+  /// Each unknown outcome is followed by a pause, so it takes several deliveries to find a row that
+  /// causes them.
+  void handle_unknown_outcome(Items line, Failed& failed) {
     const bool is_alone = failed.count == 1 && failed.first == line.front();
-    if (can_.writes_each || !is_alone || (needs_witness_ && !plan_.follows_unknown))
+    if (can_.writes_each || !is_alone || (needs_probe_ && !settings_.follows_unknown))
       std::rethrow_exception(failed.failure.error);
-    judge(line, std::move(failed.failure));
+    handle_failure(line, std::move(failed.failure));
   }
 
-  /// The first of `line` has failed by itself.
-  void judge(Items line, WriteFailure failure) {
+  /// The first change of `line` has failed in a call of its own. Holds the line, refuses the
+  /// change, or throws if the store seems to be down. The change may also succeed when it is tried
+  /// again.
+  void handle_failure(Items line, WriteFailure failure) {
     Item& item = *line.front();
-    if (plan_.should_hold(failure)) {
+    if (settings_.should_hold(failure)) {
       is_held = true;
       return;
     }
-    if (!failure.is_refusal() && needs_witness_) {
-      // A store that fails now and then must not get an erase out of order.
+    if (!failure.is_refusal() && needs_probe_) {
+      // If an erase follows, the change gets more tries. Otherwise a store that fails only now and
+      // then would get the erase ahead of it.
       const bool is_before_erase = std::ranges::any_of(
           line, [](const Item* each) { return !each->is_done && !each->change.value; });
       const int tries = is_before_erase && !failure.is_of_lock ? 5 : 1;
       if (is_before_erase && may_reorder() && !keeps_failing(line, tries, failure)) return;
-      if (!has_witness(line)) std::rethrow_exception(failure.error);
+      if (!probe_succeeds(line)) std::rethrow_exception(failure.error);
       if (!keeps_failing(line, tries, failure)) return;
     }
     ++failures_;
@@ -195,7 +207,7 @@ class Delivery {
   }
 
   bool keeps_failing(Items line, int tries, WriteFailure& failure) {
-    for (; tries > 0 && !plan_.should_stop(); --tries) {
+    for (; tries > 0 && !settings_.should_stop(); --tries) {
       std::optional<Failed> failed = attempt(line.first(1));
       if (!failed) return false;
       failure = std::move(failed->failure);
@@ -205,17 +217,18 @@ class Delivery {
   }
 
   [[nodiscard]] bool may_reorder() const noexcept {
-    return plan_.outages >= outages_before_reordering && stored == 0;
+    return settings_.outages >= outages_before_reordering && stored == 0;
   }
 
-  /// Tries the next change, the last, and then any, since bad ones may come together.
-  bool has_witness(Items line) {
+  /// Whether the store takes a later change. Tries the next one, the last, and then random ones,
+  /// since bad rows may be next to each other.
+  bool probe_succeeds(Items line) {
     const std::vector<Item*> ahead = front_of(line, line.size(), !may_reorder());
     if (ahead.size() < 2 || (may_reorder() && !destination_.can_load(ahead.back()->change)))
       return false;
     const std::size_t tries = std::min<std::size_t>(stored > 0 ? 16 : 2, ahead.size() - 1);
-    for (std::size_t tried = 0; tried < tries && !plan_.should_stop(); ++tried) {
-      const bool is_random = tried + (plan_.outages > 0 ? 1 : 0) > 1;
+    for (std::size_t tried = 0; tried < tries && !settings_.should_stop(); ++tried) {
+      const bool is_random = tried + (settings_.outages > 0 ? 1 : 0) > 1;
       const std::size_t at = is_random    ? 1 + random_word() % (ahead.size() - 1)
                              : tried == 0 ? 1
                                           : ahead.size() - 1;
@@ -246,7 +259,7 @@ class Delivery {
     return false;
   }
 
-  /// In one transaction, if the store has them. It ends early when it is to stop.
+  /// Writes `part`, in one transaction if the store has them. Ends early if `should_stop` says so.
   std::optional<Failed> attempt(Items part) {
     Items call = part;
     std::size_t written = 0;
@@ -259,14 +272,14 @@ class Delivery {
     };
     try {
       destination_.transaction([&] {
-        for (undo(); written < part.size() && (written == 0 || !plan_.should_stop());) {
+        for (undo(); written < part.size() && (written == 0 || !settings_.should_stop());) {
           call = next_run(part.subspan(written));
           write(call);
           written += call.size();
         }
         call = part;
-        if (plan_.journal && count_stored(part) > 0)
-          destination_.keep_receipt(*plan_.journal, receipt_for(progress()));
+        if (settings_.journal && count_stored(part) > 0)
+          destination_.keep_receipt(*settings_.journal, receipt_for(progress()));
       });
       stored += count_stored(part);
       return std::nullopt;
@@ -285,7 +298,7 @@ class Delivery {
         part, [](const Item* item) { return item->is_done && !item->refusal; }));
   }
 
-  /// As many as one call takes.
+  /// The changes at the front of `rest` that one call of the store can write.
   [[nodiscard]] Items next_run(Items rest) const {
     const Item& first = *rest.front();
     if (!writes_each_ && !(first.change.value ? can_.saves_many : can_.erases_many))
@@ -296,7 +309,7 @@ class Delivery {
             })};
   }
 
-  /// Narrows `run` to a change that holds up the rest, and throws its error.
+  /// Writes `run`. If one change has to hold up the rest, narrows `run` to it and throws its error.
   void write(Items& run) {
     std::vector<const Change*> changes;
     changes.reserve(run.size());
@@ -307,7 +320,7 @@ class Delivery {
     for (std::size_t at = 0; at < run.size(); ++at) {
       run[at]->is_done = true;
       if (errors.empty() || !errors[at]) continue;
-      if (plan_.should_hold(run[at]->refusal.emplace(errors[at]))) {
+      if (settings_.should_hold(run[at]->refusal.emplace(errors[at]))) {
         run = run.subspan(at, 1);
         std::rethrow_exception(errors[at]);
       }
@@ -318,10 +331,10 @@ class Delivery {
   const Destination::Abilities can_ = destination_.abilities();
   const std::int64_t first_;
   const std::int64_t last_;
-  const Plan plan_;
+  const Settings settings_;
   std::vector<Item> items_;  // By place.
-  bool writes_each_ = can_.writes_each && plan_.expects_refusals;
-  bool needs_witness_ = !plan_.is_retry;
+  bool writes_each_ = can_.writes_each && settings_.expects_refusals;
+  bool needs_probe_ = !settings_.is_retry;
   std::size_t failures_ = 0;  // Changes that were refused by a call of their own.
 };
 

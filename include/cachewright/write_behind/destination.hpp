@@ -18,9 +18,9 @@ class Undecodable : public InvalidArgument {
   Undecodable(const std::string& part, bool by_codec)
       : InvalidArgument{by_codec ? "the codec refuses the " + part
                                  : "the " + part + " does not fit this build's type"},
-        may_pass{by_codec} {}
+        may_be_transient{by_codec} {}
 
-  bool may_pass;
+  bool may_be_transient;
 };
 
 /// The store, as the flusher sees it: it takes changes in their encoded form. For one thread at a
@@ -41,7 +41,7 @@ class Destination {
 
   [[nodiscard]] virtual Abilities abilities() const noexcept = 0;
 
-  /// As they are now.
+  /// Asks the store for its current rules.
   [[nodiscard]] virtual WriteRules ask_rules() = 0;
 
   /// The names of the fields that the change has, if it lacks some, and otherwise nothing. Throws

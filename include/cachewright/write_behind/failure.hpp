@@ -8,16 +8,16 @@
 
 namespace cachewright::detail {
 
-/// What the flusher makes of an exception.
+/// The flusher's classification of an exception from a write.
 struct WriteFailure {
   enum class Kind : std::uint8_t {
     other,        // An outage, or the row's own fault: only trying another row tells.
     unknown,      // The same, and the write could still land.
     of_schema,    // The table or a trigger needs mending, though it may fail only some rows.
-    rejected,     // For good.
-    duplicate,    // For good, unless a waiting row is about to give the value up.
+    rejected,     // The store will never take the change.
+    duplicate,    // As `rejected`, unless a waiting change is about to free the unique value.
     foreign_key,  // Another cache may be about to write the parent, or to erase the child.
-    misfit,       // This build will never decode it.
+    undecodable,  // This build will never decode it.
     of_codec,     // A user's codec failed, perhaps only this time.
   };
 
@@ -25,7 +25,7 @@ struct WriteFailure {
     try {
       std::rethrow_exception(error);
     } catch (const Undecodable& found) {
-      note(found, found.may_pass ? Kind::of_codec : Kind::misfit);
+      note(found, found.may_be_transient ? Kind::of_codec : Kind::undecodable);
     } catch (const Rejected& found) {
       note(found, kind_of(found));
     } catch (const WriteError& found) {
@@ -46,14 +46,14 @@ struct WriteFailure {
 
   /// Whether the same write would always fail so.
   [[nodiscard]] bool is_final() const noexcept {
-    return kind == Kind::rejected || kind == Kind::duplicate || kind == Kind::misfit;
+    return kind == Kind::rejected || kind == Kind::duplicate || kind == Kind::undecodable;
   }
 
   std::exception_ptr error;
   Kind kind = Kind::other;
   std::string reason;
   bool is_of_store = false;  // A `WriteError`, and not something that the user's code threw.
-  bool is_of_lock = false;   // Another transaction has a row, or the whole table.
+  bool is_of_lock = false;   // Another transaction has locked a row, or the whole table.
 
  private:
   void note(const std::exception& found, Kind its_kind) {
@@ -68,7 +68,7 @@ struct WriteFailure {
     if (number == 1216 || number == 1217 || number == 1451 || number == 1452)
       return Kind::foreign_key;
     if (number == 1062) return Kind::duplicate;
-    // That class is for a wrong count of columns or of rows.
+    // SQLSTATE class 21 is for a wrong number of columns or of rows.
     const bool is_miscount = rejected.sqlstate().starts_with("21");
     return number == no_default || is_miscount ? Kind::of_schema : Kind::rejected;
   }

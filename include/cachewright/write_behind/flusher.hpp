@@ -143,7 +143,7 @@ class Flusher {
     const Instant start = now();
     while (log_.first_waiting() && writer_.retry_waiting() && !is_paused()) {
     }
-    // Changes that are slow to fail must leave the line time to move.
+    // Retries get at most a sixth of the time, so that slow failures do not hold up new changes.
     const Duration taken{std::max(now(), writer_.paused_until) - start};
     retry_at_ = after(now(), std::max(retry_backoff_.next(), 5 * taken));
   }

@@ -13,7 +13,7 @@
 
 namespace cachewright::detail {
 
-/// The names under which a log keeps some keys' changes, as keys that can take turns.
+/// Turns row names into keys, for use with `UnitTurns`.
 [[nodiscard]] inline std::vector<AnyKey> as_keys(const std::vector<std::string>& rows) {
   return any_keys<std::string>(rows);
 }
@@ -27,7 +27,7 @@ class JournaledSource final : public Source {
   [[nodiscard]] FlushedStore& store() const noexcept { return *store_; }
   [[nodiscard]] ChangeLog& log() const noexcept { return *log_; }
   [[nodiscard]] FlushRequests& requests() noexcept { return requests_; }
-  /// By row, so that spellings of one key take turns.
+  /// Turns are taken by row name, so that all spellings of one key wait for each other.
   [[nodiscard]] UnitTurns& turns() noexcept { return turns_; }
 
   void load(std::span<Row* const> rows) override { store_->load(rows); }
@@ -131,7 +131,7 @@ class JournaledSource final : public Source {
   const std::unique_ptr<FlushedStore> store_;
   const std::shared_ptr<ChangeLog> log_;
   const std::int64_t inherited_ = log_->mark();       // The changes up to it are from earlier runs.
-  std::atomic<std::int64_t> last_erase_{inherited_};  // No erase that has returned is later.
+  std::atomic<std::int64_t> last_erase_{inherited_};  // No completed erase has a higher number.
   FlushRequests requests_{log_};
   UnitTurns turns_{key_type<std::string>};
 };

@@ -28,13 +28,14 @@ class SiblingWait {
     return has_one;
   }
 
-  /// Before a batch is written: a parent that was put before it is either stored or seen here.
-  void look() {
+  /// Notes whether another cache has changes in line. Call it before a batch is written: a parent
+  /// row that was put earlier is then either already stored, or noticed here.
+  void note_busy_siblings() {
     has_busy_sibling_ = false;
     for_each_busy([&](const Sibling&) { has_busy_sibling_ = true; });
   }
 
-  /// Whether the line should wait, at the change that has just been refused so.
+  /// Whether the line should wait at the change that a foreign key has just refused.
   [[nodiscard]] bool should_hold() {
     if (!has_busy_sibling_ || !has_passed(rests_until_)) return false;
     if (const std::int64_t front = log_.settled(); std::exchange(front_, front) != front)
@@ -49,7 +50,8 @@ class SiblingWait {
 
  private:
   static constexpr Duration longest_wait{2000};
-  /// After a wait in vain, so that rows whose parents never come cost little.
+  /// How long it does not wait again after a wait has timed out, so that rows whose parents never
+  /// come cost little.
   static constexpr Duration rest{20'000};
 
   static Listeners<Sibling>& all() { return per_process<Listeners<Sibling>>(); }

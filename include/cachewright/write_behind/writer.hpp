@@ -33,7 +33,8 @@ class FlushedStore : public Source {
   virtual Replayed replay(Row& row, ChangeLog& log, const std::string& name) = 0;
 };
 
-/// The writes of a `WriteBehind`, apart from its types. Its destructor makes the last flush.
+/// The part of a `WriteBehind`'s writes that does not depend on its key and value types. Its
+/// destructor makes the last flush.
 class BehindWriter {
  public:
   /// The source for the cache's engine: the store, with the journal in front of it.

@@ -24,30 +24,30 @@ class JournalWriter final : public BehindWriter {
                  std::move(options)} {}
 
   void put(Row row) override {
-    Draft draft = draft_for({&row.key, 1});
+    PreparedWrite prepared = prepare_write({&row.key, 1});
     const bool is_erase = !row.node;
-    if (!is_erase) draft.changes.front().value = source_.store().checked_bytes(row);
+    if (!is_erase) prepared.changes.front().value = source_.store().checked_bytes(row);
     KeyTurns::Turn turn{source_.turns().plain()};
-    take_turn(turn, draft, false);
-    record(draft, std::move(row.node));
+    take_turn(turn, prepared, false);
+    record(prepared, std::move(row.node));
     if (is_erase) source_.note_erase();
   }
 
   void put_many(AnyKeys keys,
                 FunctionRef<std::string(FlushedStore&, std::size_t)> bytes_at) override {
-    Draft draft = draft_for(keys);
+    PreparedWrite prepared = prepare_write(keys);
     for (std::size_t at = 0; at < keys.size(); ++at)
-      draft.changes[at].value = bytes_at(source_.store(), at);
+      prepared.changes[at].value = bytes_at(source_.store(), at);
     KeyTurns::Turn turn{source_.turns().plain()};
-    take_turn(turn, draft, false);
-    record(draft, {});
+    take_turn(turn, prepared, false);
+    record(prepared, {});
   }
 
   Ref<Node> update(const AnyKey& key, FunctionRef<OwnedNode(const Node&)> edited) override {
-    Draft draft = draft_for({&key, 1});
-    Change& change = draft.changes.front();
+    PreparedWrite prepared = prepare_write({&key, 1});
+    Change& change = prepared.changes.front();
     KeyTurns::Turn turn{source_.turns().plain()};
-    take_turn(turn, draft, true);
+    take_turn(turn, prepared, true);
     const std::shared_ptr<const WriteRules> rules = flushed_.rules();
     source_.before_update(key, change.row, *rules, parts_.settings.timeout);
     const Ref<Node> current = engine_.read(key, parts_.local.clock().now(), nullptr, false);
@@ -56,11 +56,11 @@ class JournalWriter final : public BehindWriter {
                             " has a dead letter that this build cannot decode"};
     if (!current) return {};
     Row row{key};
-    source_.turns().edit(draft.rows.front(), [&] { row.node = edited(*current); });
+    source_.turns().edit(prepared.rows.front(), [&] { row.node = edited(*current); });
     leave_to_store(change.value.emplace(source_.store().checked_bytes(row)), *current,
                    rules->self_set_fields);
     Ref<Node> handle = row.node.share();
-    record(draft, std::move(row.node));
+    record(prepared, std::move(row.node));
     return handle;
   }
 
@@ -76,60 +76,60 @@ class JournalWriter final : public BehindWriter {
 
  private:
   /// A change for each key: an erase, until it gets a value.
-  struct Draft {
+  struct PreparedWrite {
     AnyKeys keys;
     std::vector<std::string> spellings{};
     std::vector<Change> changes{};
-    std::vector<AnyKey> rows{};  // The changes' own.
+    std::vector<AnyKey> rows{};  // Each change's `row`, as a key that points into `changes`.
   };
 
-  Draft draft_for(AnyKeys keys) {
+  PreparedWrite prepare_write(AnyKeys keys) {
     const UnitOfWork* unit = UnitOfWork::current();
     require(unit == nullptr || !unit->is_transaction(),
             "a write-behind change cannot be rolled back, so it cannot join a transaction");
     if (flushed_.is_ousted())
       throw WriteError{Outcome::not_applied, "another journal has taken over these keys"};
-    Draft draft{keys};
-    draft.changes.reserve(keys.size());
+    PreparedWrite prepared{keys};
+    prepared.changes.reserve(keys.size());
     for (const AnyKey& key : keys) {
       const auto identity = before_writing([&] { return source_.identity(key); });
-      if (identity) draft.spellings.push_back(spelling_tag(*identity));
+      if (identity) prepared.spellings.push_back(spelling_tag(*identity));
       const std::string text = source_.store().text_of(key);
       const Change& change =
-          draft.changes.emplace_back(Change{identity.value_or(text), text, std::nullopt});
+          prepared.changes.emplace_back(Change{identity.value_or(text), text, std::nullopt});
       if (log_.partition_of(change.row) != partition_)
         throw InvalidArgument{"the key " + text + " is outside this journal's partition"};
-      draft.rows.push_back(any_key(change.row));
+      prepared.rows.push_back(any_key(change.row));
     }
-    return draft;
+    return prepared;
   }
 
   /// A unit of work holds the turn itself, until it ends.
-  void take_turn(KeyTurns::Turn& turn, const Draft& draft, bool is_alone) {
+  void take_turn(KeyTurns::Turn& turn, const PreparedWrite& prepared, bool is_alone) {
     UnitOfWork* unit = UnitOfWork::current();
-    if (unit == nullptr) return turn.take(draft.rows, &turn, is_alone, parts_.settings.timeout);
-    source_.turns().take(*unit, draft.rows, true, parts_.settings.timeout);
+    if (unit == nullptr) return turn.take(prepared.rows, &turn, is_alone, parts_.settings.timeout);
+    source_.turns().take(*unit, prepared.rows, true, parts_.settings.timeout);
   }
 
   /// `written` is the only key's new value, if there is one.
-  void record(const Draft& draft, OwnedNode written) {
+  void record(const PreparedWrite& prepared, OwnedNode written) {
     std::optional<Fill> fill;
-    if (written && draft.spellings.empty() && !parts_.settings.has_tags_for) {
-      fill.emplace(Fill{{draft.keys.front(), {}, std::move(written)}});
+    if (written && prepared.spellings.empty() && !parts_.settings.has_tags_for) {
+      fill.emplace(Fill{{prepared.keys.front(), {}, std::move(written)}});
       parts_.rules.prepare(*fill, parts_.local.clock().now(), parts_.settings.ttl_jitter);
     }
     Monitor::Span span = parts_.monitor.time_write();
     try {
-      Fence fence{parts_.local, {draft.keys, draft.spellings}};
-      log_.append(draft.changes, deadline_in(parts_.settings.timeout),
+      Fence fence{parts_.local, {prepared.keys, prepared.spellings}};
+      log_.append(prepared.changes, deadline_in(parts_.settings.timeout),
                   [this] { flusher_.hurry(); });
-      flusher_.on_append(draft.changes.size());
+      flusher_.on_append(prepared.changes.size());
       fence.lift(fill ? &*fill : nullptr);
     } catch (...) {
-      span.end(draft.changes.size(), std::current_exception());
+      span.end(prepared.changes.size(), std::current_exception());
       throw;
     }
-    span.end(draft.changes.size(), nullptr);
+    span.end(prepared.changes.size(), nullptr);
   }
 
   /// Takes out the fields that the store sets by itself, unless the edit has changed them: by the

@@ -30,7 +30,8 @@ class Cursor {
     return first < 252 ? first : number(first == 252 ? 2 : first == 253 ? 3 : 8);
   }
 
-  /// The integer of MySQL's newer events: the low ones of its first byte count the bytes to come.
+  /// The variable-length integer of MySQL's newer events. The number of trailing 1 bits in its
+  /// first byte is the number of bytes that follow.
   std::uint64_t varying() {
     const std::string_view first = Cursor{rest_}.take(1);
     const auto more = static_cast<unsigned>(std::countr_one(static_cast<std::uint8_t>(first[0])));

@@ -13,7 +13,7 @@ namespace cachewright::detail::cdc {
 inline constexpr std::size_t event_header_size = 19;
 
 /// Turns the events of one connection into changes, and moves a position past each whole
-/// transaction. It does no I/O, and whatever it cannot read becomes a doubt.
+/// transaction. It does no I/O, and reports whatever it cannot read to `on_doubt`.
 class BinlogDecoder {
  public:
   /// `has_checksums` holds until an event says otherwise.

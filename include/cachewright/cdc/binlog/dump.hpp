@@ -67,8 +67,9 @@ class BinlogDump {
   /// Two replicas with one id would evict each other.
   static unsigned any_server_id() { return static_cast<unsigned>(random_word() >> 34 | 1U << 30); }
 
-  /// After a failover it may not. Servers refuse such a position only where the missing
-  /// transactions are their own (MySQL), or in a domain that they know (MariaDB).
+  /// Whether the server has every transaction before `from`, which it may not after a failover. The
+  /// server itself refuses such a position only if the missing transactions are its own (MySQL), or
+  /// are in a domain that it knows (MariaDB).
   bool has_all_before(const Position& from) {
     const auto ask = [&](const std::string& sql, const mysql::Cells& parameters) {
       return mysql::exact_text(

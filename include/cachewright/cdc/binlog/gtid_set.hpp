@@ -35,7 +35,7 @@ class GtidSet {
     }
   }
 
-  /// Anything else would not read back from the text.
+  /// Whether `text` is a valid tag. An invalid one could not be parsed back from `text()`.
   [[nodiscard]] static bool is_tag(std::string_view text) noexcept {
     constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz_0123456789";
     return !text.empty() && text.size() <= 32 && text.front() > '9' &&

@@ -129,7 +129,7 @@ class KafkaClient {
     check(rd_kafka_subscribe(consumer_.get(), list_of(any).get()));
   }
 
-  /// Reads these too, whatever the group does.
+  /// Adds partitions to read, from the given offsets, without joining the group.
   void assign(const Offsets& starts) {
     const Owned<rd_kafka_error_t> error{
         rd_kafka_incremental_assign(consumer_.get(), list_of(starts).get())};
@@ -192,7 +192,8 @@ class KafkaClient {
       entry.metadata_size = std::min(mark.size(), longest_metadata);
     }
     rd_kafka_commit(consumer_.get(), list.get(), 1);
-    for (rd_kafka_topic_partition_t& entry : entries) entry.metadata = nullptr;  // Or it is freed.
+    // Otherwise librdkafka would free it.
+    for (rd_kafka_topic_partition_t& entry : entries) entry.metadata = nullptr;
   }
 
  private:

@@ -14,7 +14,7 @@ class MessageDecoder {
  public:
   explicit MessageDecoder(MessageFormat format) : format_{format} {}
 
-  /// What cannot be read becomes a doubt, at the place that `where()` names.
+  /// A message that cannot be read is reported to `on_doubt`, with the place that `where()` names.
   template <std::invocable Where>
   void decode(const CdcMessage& message, ChangeSink& sink, Where where) {
     sink_ = &sink;
@@ -27,7 +27,7 @@ class MessageDecoder {
       if (format_ == MessageFormat::debezium) {
         // Where a queue has no null, Debezium Server sends the word `default`.
         if (!is_null && content != "default") return read_debezium(message, parser_.parse(text));
-        return flattened_.read_tombstone(message, Content{Json::none()}, sink);
+        return flattened_.read_tombstone(message, SchemaAndPayload{Json::none()}, sink);
       }
       if (is_null) return sink.on_no_change();
       if (format_ == MessageFormat::canal) read_canal(parser_.parse(text));
@@ -45,7 +45,8 @@ class MessageDecoder {
     const Json& rows = message["data"];
     const std::string_view sql = message["sql"].text;
     note_time(message["es"], 1);
-    // The text that accompanies rows. A change in statement format has the type of its verb.
+    // A QUERY with an INSERT, UPDATE or DELETE is only the SQL text of rows that come separately. A
+    // change that was logged as a statement has its verb as its type.
     if (message["type"].text == "QUERY" && Statement{sql}.changes_rows())
       return sink_->on_no_change();
     if (message["isDdl"].text == "true" || (!sql.empty() && !rows.is(Json::Kind::array))) {
@@ -82,7 +83,7 @@ class MessageDecoder {
   }
 
   void read_debezium(const CdcMessage& message, const Json& whole) {
-    const Content value{whole};
+    const SchemaAndPayload value{whole};
     const Json& event = value.payload;
     if (event.is(Json::Kind::null)) return flattened_.read_tombstone(message, value, *sink_);
     // A flattened row may have columns of any of these names, but its `source` is no object.
@@ -102,7 +103,7 @@ class MessageDecoder {
     flattened_.read_row(message, value, *sink_);
   }
 
-  void read_debezium_event(const Content& value) {
+  void read_debezium_event(const SchemaAndPayload& value) {
     const Json& event = value.payload;
     const std::string_view operation = event["op"].text;
     if (operation == "m") return sink_->on_no_change();
@@ -131,7 +132,8 @@ class MessageDecoder {
             has_only(message, {"status", "id", "ts_ms", "event_count", "data_collections"}));
   }
 
-  /// A message names the database that the statement names, and only otherwise the default one.
+  /// The message's database is the one that the statement names, if it names one. So it is known to
+  /// be the default database only if the statement does not mention it.
   void read_statement(std::string_view sql, const Json& database) {
     require(!sql.empty(), "a definition was changed, and the message has no SQL");
     sink_->on_statement(sql, Statement{sql}.mentions(database.text) ? "" : database.text);

@@ -14,16 +14,16 @@ namespace cachewright::detail::cdc {
 class FlattenedRows {
  public:
   /// Notes a change event that is not flattened. On its topic, tombstones only repeat deletes.
-  void note_event(std::string_view topic) { history_of(topic).deletes = Deletes::as_rows; }
+  void note_event(std::string_view topic) { state_of(topic).deletes = Deletes::as_rows; }
 
   /// Whether the message names a table that matters, so that it can only be a row.
-  [[nodiscard]] static bool names_interest(const CdcMessage& message, const Content& value,
+  [[nodiscard]] static bool names_interest(const CdcMessage& message, const SchemaAndPayload& value,
                                            ChangeSink& sink) {
-    const Origin origin = origin_of(message.topic, value, Content{Json::none()});
+    const Origin origin = origin_of(message.topic, value, SchemaAndPayload{Json::none()});
     return !origin.table.empty() && sink.interest_in(origin.database, origin.table) != nullptr;
   }
 
-  void read_row(const CdcMessage& message, const Content& value, ChangeSink& sink) {
+  void read_row(const CdcMessage& message, const SchemaAndPayload& value, ChangeSink& sink) {
     using Kind = RowChange::Kind;
     const Json& row = value.payload;
     const Json& deleted = row["__deleted"];
@@ -31,12 +31,13 @@ class FlattenedRows {
     const Kind kind = deleted.text == "true" || operation == "d" ? Kind::erase
                       : operation == "c" || operation == "r"     ? Kind::insert
                                                                  : Kind::update;
-    History& history = history_of(message.topic);
-    if (kind == Kind::erase) history.deletes = Deletes::as_rows;
-    if (deleted.is(Json::Kind::absent)) history.deletes = Deletes::as_tombstones;
-    has_bare_tombstones_ = has_bare_tombstones_ || history.deletes == Deletes::as_tombstones;
-    const Content key = parse_key(message.key);
-    for (const auto& table : tables_of(origin_of(message.topic, value, key), row, history, sink)) {
+    TopicState& topic_state = state_of(message.topic);
+    if (kind == Kind::erase) topic_state.deletes = Deletes::as_rows;
+    if (deleted.is(Json::Kind::absent)) topic_state.deletes = Deletes::as_tombstones;
+    has_bare_tombstones_ = has_bare_tombstones_ || topic_state.deletes == Deletes::as_tombstones;
+    const SchemaAndPayload key = parse_key(message.key);
+    for (const auto& table :
+         tables_of(origin_of(message.topic, value, key), row, topic_state, sink)) {
       read_image(*table, row, after_);
       apply_schema(*table, value.schema, after_);
       before_ = after_;
@@ -53,19 +54,20 @@ class FlattenedRows {
   }
 
   /// `value` may have a schema, but no payload.
-  void read_tombstone(const CdcMessage& message, const Content& value, ChangeSink& sink) {
-    History& history = history_of(message.topic);
+  void read_tombstone(const CdcMessage& message, const SchemaAndPayload& value, ChangeSink& sink) {
+    TopicState& topic_state = state_of(message.topic);
     const Deletes deletes =
-        history.deletes != Deletes::unknown ? history.deletes : history_of({}).deletes;
+        topic_state.deletes != Deletes::unknown ? topic_state.deletes : state_of({}).deletes;
     if (deletes == Deletes::as_rows) return sink.on_no_change();
-    const Content key = parse_key(message.key);
+    const SchemaAndPayload key = parse_key(message.key);
     const Origin origin = origin_of(message.topic, value, key);
-    // Ordinary streams have these too, and nothing suggests that this one is flattened.
+    // Streams that are not flattened have tombstones too, and nothing suggests that this one is
+    // flattened.
     if (!has_bare_tombstones_ && message.key.empty() && origin.database.empty() &&
         !names_interest(message, value, sink)) {
       return sink.on_no_change();
     }
-    for (const auto& table : tables_of(origin, key.payload, history, sink)) {
+    for (const auto& table : tables_of(origin, key.payload, topic_state, sink)) {
       read_image(*table, key.payload, before_);
       apply_schema(*table, key.schema, before_);
       sink.on_row(*table, {RowChange::Kind::erase, before_, before_, true});
@@ -77,7 +79,7 @@ class FlattenedRows {
   enum class Deletes : std::uint8_t { unknown, as_rows, as_tombstones };
 
   /// What a topic's messages have shown.
-  struct History {
+  struct TopicState {
     Deletes deletes = Deletes::unknown;
     bool is_renamed = false;  // Its name has Debezium's form, but is not its table's.
   };
@@ -85,21 +87,21 @@ class FlattenedRows {
   struct Origin {
     std::string_view database;  // Either may be empty.
     std::string_view table;
-    bool is_stated = false;  // By the row itself.
+    bool is_stated = false;  // The row itself names the table, in `__table` or `__source_table`.
   };
 
   static constexpr std::size_t most_topics = 10'000;
 
-  History& history_of(std::string_view topic) {
+  TopicState& state_of(std::string_view topic) {
     if (const auto found = topics_.find(topic); found != topics_.end()) return found->second;
     return topics_.size() < most_topics ? topics_[std::string{topic}] : overflow_ = {};
   }
 
   /// A key that is no JSON object tells nothing.
-  Content parse_key(std::string_view text) try {
-    return Content{text.empty() ? Json::none() : key_parser_.parse(text)};
+  SchemaAndPayload parse_key(std::string_view text) try {
+    return SchemaAndPayload{text.empty() ? Json::none() : key_parser_.parse(text)};
   } catch (const InvalidArgument&) {
-    return Content{Json::none()};
+    return SchemaAndPayload{Json::none()};
   }
 
   static bool is_among(std::string_view name, const std::vector<std::string>& names) {
@@ -115,7 +117,8 @@ class FlattenedRows {
   }
 
   /// Debezium names a topic `prefix.database.table`, and a schema that and `.Value` or `.Key`.
-  static Origin origin_of(std::string_view topic, const Content& value, const Content& key) {
+  static Origin origin_of(std::string_view topic, const SchemaAndPayload& value,
+                          const SchemaAndPayload& key) {
     const auto of_schema = [](const Json& schema) {
       std::string_view name = schema["name"].text;
       const std::string_view last = take_last_part(name);
@@ -167,7 +170,7 @@ class FlattenedRows {
   }
 
   /// The tables that matter and that the row may be of: by name, or else by its columns.
-  static Tables tables_of(const Origin& origin, const Json& row, History& history,
+  static Tables tables_of(const Origin& origin, const Json& row, TopicState& topic_state,
                           ChangeSink& sink) {
     if (!origin.table.empty()) {
       if (auto table = sink.interest_in(origin.database, origin.table)) return {std::move(table)};
@@ -183,21 +186,22 @@ class FlattenedRows {
       }
     }
     if (!found.empty() || sink.has_table(origin.table)) return found;
-    // Against a name in Debezium's own form, only a whole row is evidence.
-    const bool needs_whole_row = !origin.database.empty() && !history.is_renamed;
+    // If the name has Debezium's form, it is probably right. The row is then matched to another
+    // table only if it has every one of that table's columns.
+    const bool needs_whole_row = !origin.database.empty() && !topic_state.is_renamed;
     for (const auto& table : all) {
       const auto count = columns_in(*table, row);
       if (count && (!needs_whole_row || count == table->all_columns.size())) found.push_back(table);
     }
-    history.is_renamed = history.is_renamed || !found.empty();
+    topic_state.is_renamed = topic_state.is_renamed || !found.empty();
     require(!found.empty() || !origin.database.empty(),
             "it is no Debezium change event, nor a flattened row of a known table");
     return found;
   }
 
   JsonParser key_parser_;
-  std::map<std::string, History, std::less<>> topics_;
-  History overflow_;
+  std::map<std::string, TopicState, std::less<>> topics_;
+  TopicState overflow_;
   bool has_bare_tombstones_ = false;  // Some topic's deletes are nothing but tombstones.
   std::vector<Field> before_;
   std::vector<Field> after_;

@@ -54,8 +54,8 @@ inline void apply_schema(const Interest& table, const Json& schema, std::vector<
 }
 
 /// A Kafka Connect key or value, with or without the envelope that holds its schema.
-struct Content {
-  explicit Content(const Json& whole)
+struct SchemaAndPayload {
+  explicit SchemaAndPayload(const Json& whole)
       : is_wrapped{whole["payload"].is(Json::Kind::object) ||
                    (whole["payload"].is(Json::Kind::null) &&
                     has_only(whole, {"schema", "payload"}))},

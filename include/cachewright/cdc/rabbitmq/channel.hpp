@@ -48,7 +48,7 @@ struct RabbitMqAddress {
 class RabbitMqChannel {
  public:
   /// Its text is valid during the call that it is passed to.
-  struct Delivery {
+  struct ReceivedMessage {
     std::uint64_t tag;
     std::string_view body;
     std::string_view exchange;
@@ -76,11 +76,10 @@ class RabbitMqChannel {
     amqp_socket_t* socket = address_.tls ? amqp_ssl_socket_new(get()) : amqp_tcp_socket_new(get());
     if (socket == nullptr) fail<Unavailable>("cannot make a socket");
     if (address_.tls) set_up_tls(socket, *address_.tls);
-    timeval patience = to_timeval(std::chrono::seconds{5});
-    amqp_set_rpc_timeout(get(), &patience);
+    timeval limit = to_timeval(std::chrono::seconds{5});
+    amqp_set_rpc_timeout(get(), &limit);
     const Endpoint& broker = address_.broker;
-    const int status =
-        amqp_socket_open_noblock(socket, broker.host.c_str(), broker.port, &patience);
+    const int status = amqp_socket_open_noblock(socket, broker.host.c_str(), broker.port, &limit);
     if (status == AMQP_STATUS_SSL_PEER_VERIFY_FAILED ||
         status == AMQP_STATUS_SSL_HOSTNAME_VERIFY_FAILED) {
       fail<InvalidArgument>("its certificate is not trusted, or is not for that host");
@@ -115,7 +114,7 @@ class RabbitMqChannel {
     amqp_message_t message;
     check(amqp_read_message(get(), channel, &message, 0));
     const std::unique_ptr<amqp_message_t, Free> owned{&message};
-    take(delivery_of(*head, message));
+    take(to_received_message(*head, message));
   }
 
   void subscribe(bool is_exclusive) {
@@ -131,19 +130,19 @@ class RabbitMqChannel {
   bool receive(Duration wait, Take take) {
     amqp_maybe_release_buffers(get());
     amqp_envelope_t envelope;
-    timeval patience = to_timeval(wait);
-    const amqp_rpc_reply_t reply = amqp_consume_message(get(), &envelope, &patience, 0);
+    timeval limit = to_timeval(wait);
+    const amqp_rpc_reply_t reply = amqp_consume_message(get(), &envelope, &limit, 0);
     if (reply.library_error == AMQP_STATUS_TIMEOUT) return false;
     if (reply.library_error == AMQP_STATUS_UNEXPECTED_STATE) {
       fail<Unavailable>("the broker is stopping, or " + queue_ + " was gone");
     }
     check(reply);
     const std::unique_ptr<amqp_envelope_t, Free> owned{&envelope};
-    take(delivery_of(envelope, envelope.message));
+    take(to_received_message(envelope, envelope.message));
     return true;
   }
 
-  /// Also all that came before it.
+  /// Acknowledges this message and all earlier ones.
   void acknowledge(std::uint64_t tag) { check(amqp_basic_ack(get(), channel, tag, 1)); }
   void give_back(std::uint64_t tag) { check(amqp_basic_reject(get(), channel, tag, 1)); }
 
@@ -170,7 +169,8 @@ class RabbitMqChannel {
   }
 
   template <class Head>
-  static Delivery delivery_of(const Head& head, const amqp_message_t& message) noexcept {
+  static ReceivedMessage to_received_message(const Head& head,
+                                             const amqp_message_t& message) noexcept {
     const bool is_persistent = (message.properties._flags & AMQP_BASIC_DELIVERY_MODE_FLAG) != 0 &&
                                message.properties.delivery_mode == AMQP_DELIVERY_PERSISTENT;
     return {head.delivery_tag,         text_of(message.body), text_of(head.exchange),

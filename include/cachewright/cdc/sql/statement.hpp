@@ -14,7 +14,7 @@ class Statement {
     begin,
     end,
     no_change,
-    change,  // Of rows or definitions, perhaps: `Reach` says of which.
+    change,  // May change rows or definitions. `TouchedTables` says in which tables.
   };
 
   explicit Statement(std::string_view sql) noexcept
@@ -45,7 +45,7 @@ class Statement {
     return lowercase(trimmed(lexer_.rest()));
   }
 
-  /// Whether `name` stands in it, outside of strings and comments.
+  /// Whether the statement contains `name`, outside of strings and comments.
   [[nodiscard]] bool mentions(std::string_view name) const {
     Lexer lexer{sql_};
     for (Token token = lexer.next(); token.kind != Token::Kind::end; token = lexer.next()) {

@@ -5,7 +5,7 @@
 namespace cachewright::detail::cdc {
 
 /// What one rule has yet to invalidate.
-struct Batch {
+struct Invalidations {
   /// The number of keys, tags and clearings.
   [[nodiscard]] std::size_t size() const noexcept {
     return targets.keys.size() + targets.tags.size() + guessed_keys.size() +
@@ -13,7 +13,8 @@ struct Batch {
   }
 
   TierTargets targets{};
-  /// Normalised forms of the keys. The cache may not use them, nor even be able to hold them.
+  /// The keys in lower case, in upper case and trimmed, in case the application normalises them.
+  /// Some may not be valid keys of the cache.
   std::vector<std::string> guessed_keys{};
 };
 

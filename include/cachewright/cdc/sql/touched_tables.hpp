@@ -20,34 +20,35 @@ struct TableName {
 
 /// What a statement touches by itself, before triggers, views and foreign keys. It may name too
 /// many tables, but never too few.
-struct Reach {
+struct TouchedTables {
   std::set<TableName> defined;  // Created, altered, emptied, renamed or dropped.
   std::set<TableName> written;
   std::set<TableName> read;
-  std::set<std::string> lose_a_trigger;  // Databases.
+  std::set<std::string> lose_a_trigger;  // The databases in which it drops a trigger.
   bool may_change_old_rows = false;      // Not so for a plain INSERT.
   bool is_unbounded = false;             // It may call a stored function, or is not understood.
 };
 
-/// Adds one reading of a statement to a `Reach`.
-class ReachParser {
+/// Parses a statement with one lexer, and adds the tables that it finds to a `TouchedTables`.
+class TouchedTablesParser {
  public:
-  ReachParser(Lexer lexer, std::string_view default_database, Reach& reach) noexcept
-      : in_{lexer}, default_database_{default_database}, reach_{reach} {}
+  TouchedTablesParser(Lexer lexer, std::string_view default_database,
+                      TouchedTables& touched) noexcept
+      : in_{lexer}, default_database_{default_database}, touched_{touched} {}
 
   void parse() {
     if (in_.accept("set")) skip_statement_settings();
     const Token verb = in_.next();
     if (verb.is("insert replace")) {
-      reach_.may_change_old_rows |= verb.is("replace");
+      touched_.may_change_old_rows |= verb.is("replace");
       in_.skip("low_priority delayed high_priority ignore into");
       parse_insert();
     } else if (verb.is("load")) {
-      reach_.may_change_old_rows = true;
-      reach_.is_unbounded |= !skip_past("table");
+      touched_.may_change_old_rows = true;
+      touched_.is_unbounded |= !skip_past("table");
       parse_insert();
     } else if (verb.is("update delete")) {
-      reach_.may_change_old_rows = true;
+      touched_.may_change_old_rows = true;
       in_.skip("low_priority ignore");
       parse_clauses({verb.is("update"), verb.is("update"), true});
     } else if (verb.is("create alter drop rename")) {
@@ -55,7 +56,7 @@ class ReachParser {
     } else if (verb.is("truncate repair")) {
       define_every_name();
     } else {
-      reach_.is_unbounded = true;
+      touched_.is_unbounded = true;
     }
   }
 
@@ -78,25 +79,25 @@ class ReachParser {
 
   /// MariaDB's `SET STATEMENT a = 1 FOR ...`, whose values cannot call stored functions.
   void skip_statement_settings() noexcept {
-    reach_.is_unbounded |= !in_.accept("statement") || !skip_past("for");
+    touched_.is_unbounded |= !in_.accept("statement") || !skip_past("for");
   }
 
   TableName take_name(Token first) {
     if (first.is(".")) first = in_.next();
-    reach_.is_unbounded |= !first.may_be_name();
+    touched_.is_unbounded |= !first.may_be_name();
     if (in_.accept(".")) return {first.name(), in_.next().name()};
     return {std::string{default_database_}, first.name()};
   }
 
-  /// A second statement is not read.
+  /// If a second statement follows a semicolon, the result is marked `is_unbounded`.
   Token next_token() noexcept {
     const Token token = in_.next();
-    reach_.is_unbounded |= token.is(";") && !is_at_end();
+    touched_.is_unbounded |= token.is(";") && !is_at_end();
     return token;
   }
 
   void parse_insert() {
-    reach_.written.insert(take_name(in_.next()));
+    touched_.written.insert(take_name(in_.next()));
     parse_clauses({});
   }
 
@@ -117,14 +118,14 @@ class ReachParser {
         level.is_in_table_list = level.expects_table = true;
       } else if (is_bare && !previous.is("for") &&
                  token.is("select where set group order having limit union values update")) {
-        reach_.may_change_old_rows |= token.is("update");
+        touched_.may_change_old_rows |= token.is("update");
         level = {};
       } else if (std::exchange(level.expects_table, false)) {
         if (!token.is("dual")) {
-          (level.is_written ? reach_.written : reach_.read).insert(take_name(token));
+          (level.is_written ? touched_.written : touched_.read).insert(take_name(token));
         }
       } else if (token.may_be_name() && in_.peek().is("(")) {
-        reach_.is_unbounded |= !is_bare || !is_built_in(token);
+        touched_.is_unbounded |= !is_bare || !is_built_in(token);
       }
     }
   }
@@ -142,17 +143,17 @@ class ReachParser {
     const Token object = in_.next();
     in_.skip("if not exists");
     if (object.is("database schema")) {
-      if (verb.is("drop") || replaces) reach_.defined.insert({in_.next().name(), {}});
+      if (verb.is("drop") || replaces) touched_.defined.insert({in_.next().name(), {}});
     } else if (object.is("table") && verb.is("create")) {
       const TableName table = take_name(in_.next());
-      if (!is_temporary) reach_.defined.insert(table);
+      if (!is_temporary) touched_.defined.insert(table);
       if (skip_past("select")) parse_clauses({});
     } else if (object.is("table") && verb.is("alter")) {
       parse_alter_table();
     } else if (object.is("index")) {
-      if (skip_past("on")) reach_.defined.insert(take_name(in_.next()));
+      if (skip_past("on")) touched_.defined.insert(take_name(in_.next()));
     } else if (object.is("trigger") && verb.is("drop")) {
-      reach_.lose_a_trigger.insert(take_name(in_.next()).database);
+      touched_.lose_a_trigger.insert(take_name(in_.next()).database);
     } else if (!is_temporary &&
                !object.is("user role view trigger procedure function event package "
                           "definer algorithm sql")) {
@@ -162,32 +163,34 @@ class ReachParser {
 
   /// Other tables stand after RENAME, and after the TABLE of a partition's exchange.
   void parse_alter_table() {
-    reach_.defined.insert(take_name(in_.next()));
+    touched_.defined.insert(take_name(in_.next()));
     while (!is_at_end()) {
       if (!next_token().is("rename table") || in_.accept("column index key")) continue;
       in_.skip("to as =");
-      reach_.defined.insert(take_name(in_.next()));
+      touched_.defined.insert(take_name(in_.next()));
     }
   }
 
   void define_every_name() {
     while (!is_at_end()) {
       if (const Token token = next_token(); token.may_be_name()) {
-        reach_.defined.insert(take_name(token));
+        touched_.defined.insert(take_name(token));
       }
     }
   }
 
   Lexer in_;
   std::string_view default_database_;
-  Reach& reach_;
+  TouchedTables& touched_;
 };
 
 /// `default_database` is empty if it is not known.
-[[nodiscard]] inline Reach reach_of(std::string_view sql, std::string_view default_database) {
-  Reach reach;
+[[nodiscard]] inline TouchedTables tables_touched_by(std::string_view sql,
+                                                     std::string_view default_database) {
+  TouchedTables touched;
   bool is_read = false;
-  // What a backslash means depends on the session's sql_mode, so each reading that works counts.
+  // What a backslash means depends on the session's sql_mode, which is unknown. So the statement is
+  // parsed both ways, and the results are combined.
   for (const bool has_escapes : {true, false}) {
     if (!has_escapes && sql.find('\\') == std::string_view::npos) break;
     Lexer check{sql, has_escapes};
@@ -195,11 +198,11 @@ class ReachParser {
     while (token.kind != Token::Kind::end && token.kind != Token::Kind::broken)
       token = check.next();
     if (token.kind == Token::Kind::broken) continue;
-    ReachParser{Lexer{sql, has_escapes}, default_database, reach}.parse();
+    TouchedTablesParser{Lexer{sql, has_escapes}, default_database, touched}.parse();
     is_read = true;
   }
-  reach.is_unbounded |= !is_read;
-  return reach;
+  touched.is_unbounded |= !is_read;
+  return touched;
 }
 
 }  // namespace cachewright::detail::cdc

@@ -7,37 +7,37 @@
 #include <stop_token>
 #include <thread>
 
-#include "cachewright/cdc/watch/watched_table.hpp"
+#include "cachewright/cdc/replacement/tracked_table.hpp"
 #include "cachewright/mysql/schema.hpp"
 
 namespace cachewright::detail::cdc {
 
-/// Notices that tables were truncated, made anew or swapped, which messages often do not tell. It
-/// looks from a thread of its own, so that a locked table does not hold up the consumer.
-class TableWatch {
+/// Detects that tables were truncated, recreated or swapped, which CDC messages often do not
+/// report. It checks on a thread of its own, so that a locked table does not hold up the consumer.
+class ReplacementDetector {
  public:
   struct Findings {
     std::set<std::string> replaced;
-    std::string mark;     // Stands for the tables as they were when `replaced` was complete.
-    std::string failure;  // Of the latest look.
+    std::string mark;     // A digest of the tables' state at the latest check.
+    std::string failure;  // The latest check's error, if it failed.
   };
 
-  explicit TableWatch(mysql::Database& database) noexcept : database_{database} {}
+  explicit ReplacementDetector(mysql::Database& database) noexcept : database_{database} {}
 
-  /// Changes from now on are found, once `start` has been called.
+  /// Records the table's current state. Later replacements are found once `start` has been called.
   void add(const std::string& table) {
-    if (std::ranges::find(tables_, table, &WatchedTable::name) != tables_.end()) return;
+    if (std::ranges::find(tables_, table, &TrackedTable::name) != tables_.end()) return;
     thread_ = {};
     tables_.emplace_back(table, tables_.size());
-    try_to_look();
+    try_to_check();
   }
 
-  /// Unless it has started, looks now, and then twice a second.
+  /// Checks now, and then twice a second. Does nothing if it is already running.
   void start() {
     if (thread_.joinable() || tables_.empty()) return;
-    try_to_look();
+    try_to_check();
     thread_ = std::jthread{[this](const std::stop_token& stop) {
-      while (pause(stop)) try_to_look();
+      while (pause(stop)) try_to_check();
     }};
   }
 
@@ -56,12 +56,12 @@ class TableWatch {
     return findings;
   }
 
-  /// The tables that may have been replaced since some consumer was given `mark`.
+  /// The tables that may have been replaced since `take` returned `mark`, in any process.
   [[nodiscard]] std::set<std::string> replaced_since(std::string_view mark) {
     std::set<std::string> replaced;
     const std::lock_guard lock{mutex_};
     for (const auto& [table, current] : marks_) {
-      if (current.empty() || WatchedTable::is_replaced_since(mark, current)) replaced.insert(table);
+      if (current.empty() || TrackedTable::is_replaced_since(mark, current)) replaced.insert(table);
     }
     return replaced;
   }
@@ -75,11 +75,11 @@ class TableWatch {
     return !stop.stop_requested();
   }
 
-  void try_to_look() {
+  void try_to_check() {
     std::string failure;
     std::set<std::string> replaced;
     try {
-      replaced = look();
+      replaced = check();
     } catch (const std::exception& error) {
       newer_.reset();
       older_.reset();
@@ -88,11 +88,11 @@ class TableWatch {
     const std::lock_guard lock{mutex_};
     findings_.failure = failure;
     findings_.replaced.merge(replaced);
-    for (const WatchedTable& table : tables_) marks_[table.name()] = table.mark();
+    for (const TrackedTable& table : tables_) marks_[table.name()] = table.mark();
   }
 
   /// The new snapshot begins before the old one is used, so that no moment is left out.
-  std::set<std::string> look() {
+  std::set<std::string> check() {
     std::swap(newer_, older_);
     // After a switchover, the pool leads to another server.
     const auto server = mysql::ask<std::uint64_t>(database_, "SELECT @@server_id").at(0);
@@ -102,23 +102,23 @@ class TableWatch {
         session->reset();
       }
     }
-    if (!newer_) newer_ = std::make_unique<WatchSession>(database_);
-    for (WatchedTable& table : tables_) table.observe(*newer_);
-    // It reads nothing until the next look, so it holds no lock for which DDL would wait.
+    if (!newer_) newer_ = std::make_unique<SnapshotSession>(database_);
+    for (TrackedTable& table : tables_) table.observe(*newer_);
+    // The snapshot reads nothing until the next check, so it holds no lock that would block DDL.
     newer_->run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY");
     if (older_) {
-      for (WatchedTable& table : tables_) table.recheck(*older_);
+      for (TrackedTable& table : tables_) table.recheck(*older_);
       older_->run("COMMIT");
     }
     const StatementCounts counts = count_statements(*newer_);
     std::set<std::string> replaced;
-    for (WatchedTable& table : tables_) {
+    for (TrackedTable& table : tables_) {
       if (table.conclude(counts, database_.is_mariadb())) replaced.insert(table.name());
     }
     return replaced;
   }
 
-  static StatementCounts count_statements(WatchSession& session) {
+  static StatementCounts count_statements(SnapshotSession& session) {
     StatementCounts counts{session.started_at(), {}};
     for (const auto& row :
          session.run("SHOW GLOBAL STATUS WHERE variable_name IN"
@@ -130,9 +130,9 @@ class TableWatch {
 
   // These belong to the thread while it runs.
   mysql::Database& database_;
-  std::vector<WatchedTable> tables_;
-  std::unique_ptr<WatchSession> newer_;  // Holds the snapshot between looks.
-  std::unique_ptr<WatchSession> older_;
+  std::vector<TrackedTable> tables_;
+  std::unique_ptr<SnapshotSession> newer_;  // Holds the snapshot between checks.
+  std::unique_ptr<SnapshotSession> older_;
 
   std::mutex mutex_;
   Findings findings_;                         // Guarded by `mutex_`.

@@ -11,15 +11,16 @@
 
 namespace cachewright::detail::cdc {
 
-/// Gathers what changes invalidate, for each rule. Whatever it cannot be sure of clears.
-class Router final : public ChangeSink {
+/// Maps each change to the keys and tags that it invalidates, and collects them for each rule.
+/// Where it cannot tell which those are, it marks the rule's whole cache for clearing.
+class ChangeMapper final : public ChangeSink {
  public:
-  Router(mysql::Database& database, CdcStats& stats, EventHook on_event)
+  ChangeMapper(mysql::Database& database, CdcStats& stats, EventHook on_event)
       : database_{database}, stats_{stats}, on_event_{std::move(on_event)} {}
 
   /// Throws `InvalidArgument` if the rule does not fit its table.
   void add(const CdcRule& rule, bool is_private) {
-    if (const std::string flaw = Plan{database_, {rule}}.flaws.front(); !flaw.empty()) {
+    if (const std::string flaw = RulePlan{database_, {rule}}.flaws.front(); !flaw.empty()) {
       throw InvalidArgument{flaw};
     }
     rules_.push_back(rule);
@@ -29,9 +30,9 @@ class Router final : public ChangeSink {
   }
 
   /// The number of keys, tags and clearings that are waiting.
-  [[nodiscard]] std::size_t load() const noexcept {
+  [[nodiscard]] std::size_t pending_count() const noexcept {
     std::size_t total = 0;
-    for (const Batch& each : pending) total += each.size();
+    for (const Invalidations& each : pending) total += each.size();
     return total;
   }
 
@@ -58,13 +59,13 @@ class Router final : public ChangeSink {
     for (const TablePlan::Mapping& mapping : table.mappings) {
       if (pending[mapping.rule].targets.everything) continue;
       try {
-        route(table, mapping, change);
+        map_change(table, mapping, change);
       } catch (const Error& error) {
         clear(mapping.rule, error.what());
       }
     }
     for (const TablePlan::Cascade& cascade : table.cascades) {
-      if (!pending[cascade.rule].targets.everything && sets_off(cascade, change)) {
+      if (!pending[cascade.rule].targets.everything && starts_cascade(cascade, change)) {
         clear(cascade.rule, "a foreign key cascades from " + mysql::quoted_name(table.name));
       }
     }
@@ -73,13 +74,13 @@ class Router final : public ChangeSink {
   /// The SQL stays out of the log, as it may hold a password.
   void on_statement(std::string_view sql, std::string_view default_database) override {
     if (Statement{sql}.kind() != Statement::Kind::change) return on_no_change();
-    const Reach reach = reach_of(sql, default_database);
-    if (reach.written.empty()) side_effects_.forget();
+    const TouchedTables touched = tables_touched_by(sql, default_database);
+    if (touched.written.empty()) side_effects_.forget();
     const std::string cause = "a change was logged as a statement, not as rows";
     try {
-      if (const auto effect = side_effects_.of(reach)) {
-        // Only what is not understood may have been DDL.
-        if (reach.written.empty()) replan_at_ = 0;
+      if (const auto effect = side_effects_.of(touched)) {
+        // A statement that is known to write rows is not DDL. Any other may have been.
+        if (touched.written.empty()) replan_at_ = 0;
         return clear_all(cause + ", and " + *effect);
       }
     } catch (const Error& error) {
@@ -87,12 +88,12 @@ class Router final : public ChangeSink {
     }
     if (!has_plan()) return;
     for (const auto& [name, table] : plan_->tables()) {
-      if (is_among(*table, reach.defined)) {
+      if (is_among(*table, touched.defined)) {
         on_doubt(table.get(), "DDL or TRUNCATE");
         replan_at_ = 0;
-      } else if (is_among(*table, reach.written)) {
+      } else if (is_among(*table, touched.written)) {
         for (const auto& mapping : table->mappings) clear(mapping.rule, cause);
-        if (reach.may_change_old_rows) on_doubt(table.get(), cause);
+        if (touched.may_change_old_rows) on_doubt(table.get(), cause);
       }
     }
   }
@@ -134,7 +135,7 @@ class Router final : public ChangeSink {
     replan_at_ = 0;
   }
 
-  /// What the server said about triggers and views serves for one batch.
+  /// The server's answers about triggers and views are kept for one batch only.
   void begin_batch() noexcept { side_effects_.forget(); }
 
   void clear_all(const std::string& cause) {
@@ -150,22 +151,26 @@ class Router final : public ChangeSink {
     }
   }
 
-  std::vector<Batch> pending;           // One for each rule.
-  std::set<std::string> resumed_marks;  // Until the tables have been compared with them.
+  std::vector<Invalidations> pending;  // One for each rule.
+  // Marks from `on_resume`, until the consumer has compared the tables with them.
+  std::set<std::string> resumed_marks;
   std::optional<std::int64_t> latest_change;
-  std::string last_warning;  // Not repeated until it is emptied.
+  // The same warning is not reported again until the consumer empties this.
+  std::string last_warning;
 
  private:
   using Mapping = TablePlan::Mapping;
 
-  /// Plans again now and then, since not every source reports DDL.
+  /// Rebuilds the plan periodically, since not every source reports DDL. If there is no plan, it
+  /// marks every cache for clearing.
   bool has_plan() {
     if (coarse_now() >= replan_at_) {
       const bool is_current = replan_at_ != 0;
       try {
-        Plan plan{database_, rules_};
-        for (std::size_t rule = 0; plan_ && rule < plan_->bases.size(); ++rule) {
-          if (plan.bases[rule] != plan_->bases[rule]) clear(rule, "a definition has changed");
+        RulePlan plan{database_, rules_};
+        for (std::size_t rule = 0; plan_ && rule < plan_->column_signatures.size(); ++rule) {
+          if (plan.column_signatures[rule] != plan_->column_signatures[rule])
+            clear(rule, "a definition has changed");
         }
         plan_.emplace(std::move(plan));
       } catch (const Unavailable&) {
@@ -192,7 +197,7 @@ class Router final : public ChangeSink {
     });
   }
 
-  static bool sets_off(const TablePlan::Cascade& cascade, const RowChange& change) {
+  static bool starts_cascade(const TablePlan::Cascade& cascade, const RowChange& change) {
     if (change.kind == RowChange::Kind::erase) return cascade.on_erase;
     return change.kind == RowChange::Kind::update &&
            std::ranges::any_of(cascade.on_update_of, [&](std::size_t column) {
@@ -200,17 +205,17 @@ class Router final : public ChangeSink {
            });
   }
 
-  void route(const TablePlan& table, const Mapping& mapping, const RowChange& change) {
+  void map_change(const TablePlan& table, const Mapping& mapping, const RowChange& change) {
     if (!mapping.flaw.empty()) throw InvalidArgument{mapping.flaw};
-    Batch& batch = pending[mapping.rule];
-    if (mapping.key.empty() && mapping.tags.empty()) batch.targets.everything = true;
+    Invalidations& invalidations = pending[mapping.rule];
+    if (mapping.key.empty() && mapping.tags.empty()) invalidations.targets.everything = true;
     if (change.kind != RowChange::Kind::insert) {
-      RowNames{database_, table, change.before}.add_to(batch, mapping);
+      RowNames{database_, table, change.before}.add_to(invalidations, mapping);
     }
     if (change.kind == RowChange::Kind::insert ||
         (change.kind == RowChange::Kind::update &&
          !std::ranges::equal(change.before, change.after))) {
-      RowNames{database_, table, change.after}.add_to(batch, mapping);
+      RowNames{database_, table, change.after}.add_to(invalidations, mapping);
     }
   }
 
@@ -220,7 +225,7 @@ class Router final : public ChangeSink {
   std::vector<CdcRule> rules_;
   std::vector<bool> is_private_;  // One for each rule.
   SideEffects side_effects_{database_};
-  std::optional<Plan> plan_;
+  std::optional<RulePlan> plan_;
   Instant replan_at_ = 0;
 };
 

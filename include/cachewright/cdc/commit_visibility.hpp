@@ -9,10 +9,11 @@
 
 namespace cachewright::detail::cdc {
 
-/// Watches the transactions that were in the binlog at the first call of `are_visible`.
-class CommitWatch {
+/// Tells whether readers can see all the transactions that were in the binlog at the first call of
+/// `are_visible`.
+class CommitVisibility {
  public:
-  explicit CommitWatch(mysql::Database& database) noexcept : database_{database} {}
+  explicit CommitVisibility(mysql::Database& database) noexcept : database_{database} {}
 
   [[nodiscard]] bool are_visible() {
     const bool result = database_.is_mariadb() ? is_snapshot_past_end() : are_commits_over();
@@ -46,8 +47,9 @@ class CommitWatch {
     return mode == "ON" || are_anonymous_commits_over();
   }
 
-  /// Without GTIDs there is only a count, which on a busy server is never zero. But commits keep
-  /// their order, so once it has been seen to fall, the oldest ones are moving.
+  /// Without GTIDs, the server only gives a count of ongoing transactions, which on a busy server
+  /// is never zero. But transactions commit in order, so once the count has fallen several times,
+  /// the oldest ones are taken to have committed.
   bool are_anonymous_commits_over() {
     const std::string name = "ongoing_anonymous_transaction_count";
     const auto count =

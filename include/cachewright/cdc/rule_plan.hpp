@@ -12,7 +12,7 @@
 
 namespace cachewright::detail::cdc {
 
-/// What to do with the changes to one table. Columns are indexes into the interest.
+/// What to do with the changes to one table. Column numbers are indexes into `names` and `columns`.
 struct TablePlan : Interest {
   /// Literal text, and then perhaps a column's value.
   struct Piece {
@@ -41,18 +41,18 @@ struct TablePlan : Interest {
   std::vector<Cascade> cascades;
 };
 
-class Plan {
+class RulePlan {
  public:
   /// Throws `Unavailable` in an outage. A rule that does not fit its table gets a `flaw`.
-  Plan(mysql::Database& database, const std::vector<CdcRule>& rules)
+  RulePlan(mysql::Database& database, const std::vector<CdcRule>& rules)
       : has_full_images{mysql::ask<std::string>(database, "SELECT @@global.binlog_row_image")
                             .at(0) == "FULL"},
         database_{database},
-        home_{database.address().database} {
+        default_database_{database.address().database} {
     for (std::size_t index = 0; index < rules.size(); ++index) {
-      TablePlan& table = table_of(home_, rules[index].table);
+      TablePlan& table = table_of(default_database_, rules[index].table);
       TablePlan::Mapping mapping{index};
-      bases.emplace_back();
+      column_signatures.emplace_back();
       try {
         bind(table, rules[index], mapping);
         std::set<const TablePlan*> seen{&table};
@@ -65,15 +65,16 @@ class Plan {
     }
     for (const std::string& name : mysql::ask<std::string>(
              database, "SELECT table_name FROM information_schema.tables WHERE table_schema = ?",
-             {home_})) {
-      tables_at_home_.insert(lowercase(name));
+             {default_database_})) {
+      default_database_tables_.insert(lowercase(name));
     }
   }
 
   /// Letter case is ignored, as some servers ignore it.
   [[nodiscard]] std::shared_ptr<const TablePlan> find(std::string_view database,
                                                       std::string_view table) const {
-    const auto found = tables_.find(name_of(database.empty() ? home_ : database, table));
+    const auto found =
+        tables_.find(name_of(database.empty() ? default_database_ : database, table));
     return found != tables_.end() ? found->second : nullptr;
   }
 
@@ -81,12 +82,13 @@ class Plan {
 
   /// Whether the rules' database had such a table, with or without a rule.
   [[nodiscard]] bool has_table(std::string_view name) const {
-    return tables_at_home_.contains(lowercase(name));
+    return default_database_tables_.contains(lowercase(name));
   }
 
   bool has_full_images;
   std::vector<std::string> flaws;  // One for each rule.
-  std::vector<std::string> bases;  // Likewise: the columns that it depends on, described.
+  // For each rule, a description of the columns that it uses, to detect changes.
+  std::vector<std::string> column_signatures;
 
  private:
   using Name = std::pair<std::string, std::string>;
@@ -118,12 +120,12 @@ class Plan {
     return columns;
   }
 
-  std::size_t watch(TablePlan& table, const std::string& name) {
+  std::size_t add_column(TablePlan& table, const std::string& name) {
     const mysql::Column* column = mysql::find_column(definition_of(table), name);
     if (column == nullptr) throw InvalidArgument{"there is no column " + mysql::quoted_name(name)};
     for (const std::string& part :
          {table.name, std::to_string(column->ordinal), column->full_type, column->collation}) {
-      bases.back().append(part) += '\n';
+      column_signatures.back().append(part) += '\n';
     }
     const auto index = static_cast<std::size_t>(std::ranges::find(table.names, column->name) -
                                                 table.names.begin());
@@ -135,8 +137,8 @@ class Plan {
     return index;
   }
 
-  std::size_t watch_as_text(TablePlan& table, const std::string& name) {
-    const std::size_t index = watch(table, name);
+  std::size_t add_text_column(TablePlan& table, const std::string& name) {
+    const std::size_t index = add_column(table, name);
     if (const mysql::Column& column = table.columns[index]; !column.can_be_key()) {
       throw InvalidArgument{"column " + mysql::quoted_name(column.name) + " (" + column.full_type +
                             ") cannot be part of a key or a tag"};
@@ -149,7 +151,7 @@ class Plan {
     require(!mysql::is_view(database_, table.name), "it is a view; map the tables under it");
     std::vector<mysql::Column> key;
     for (const std::string& name : rule.key) {
-      mapping.key.push_back(watch_as_text(table, name));
+      mapping.key.push_back(add_text_column(table, name));
       key.push_back(table.columns[mapping.key.back()]);
     }
     if (!mapping.spellings.emplace(database_, key).is_loose()) mapping.spellings.reset();
@@ -167,7 +169,7 @@ class Plan {
       }
       const std::size_t end = tag.find('}', at);
       if (end == std::string::npos) throw InvalidArgument{"the tag " + tag + " lacks a }"};
-      pattern.back().column = watch_as_text(table, tag.substr(at, end - at));
+      pattern.back().column = add_text_column(table, tag.substr(at, end - at));
       pattern.emplace_back();
       at = end;
     }
@@ -180,7 +182,7 @@ class Plan {
       if (!key.acts_on_delete && !key.acts_on_update) continue;
       TablePlan& parent = table_of(key.parent_database, key.parent_table);
       TablePlan::Cascade cascade{rule, key.acts_on_delete, {}};
-      const std::size_t column = watch(parent, key.parent_column);
+      const std::size_t column = add_column(parent, key.parent_column);
       if (key.acts_on_update) cascade.on_update_of.push_back(column);
       parent.cascades.push_back(std::move(cascade));
       if (seen.insert(&parent).second) add_cascades(parent, rule, seen);
@@ -188,8 +190,8 @@ class Plan {
   }
 
   mysql::Database& database_;
-  std::string home_;
-  std::set<std::string> tables_at_home_;  // In lower case.
+  std::string default_database_;
+  std::set<std::string> default_database_tables_;  // In lower case.
   std::map<Name, std::shared_ptr<TablePlan>> tables_;
   std::map<const TablePlan*, std::vector<mysql::Column>> definitions_;
 };

@@ -8,19 +8,21 @@
 
 namespace cachewright::detail::cdc {
 
-/// A connection of the table watch's own, since it keeps a snapshot open between two looks.
-class WatchSession {
+/// A connection outside the pool, since `ReplacementDetector` keeps a snapshot open on it from one
+/// check to the next.
+class SnapshotSession {
  public:
   using Rows = std::vector<std::vector<std::string>>;
 
-  /// The server refused a statement, and the session goes on.
-  struct Refusal : Unavailable {
+  /// The server refused a statement, but the connection is still usable.
+  struct StatementError : Unavailable {
     using Unavailable::Unavailable;
   };
 
-  explicit WatchSession(const mysql::Database& database)
+  explicit SnapshotSession(const mysql::Database& database)
       : connection_{database.address(), database.timeout()} {
-    // The server ends the snapshot of a process that is stuck, which would hold up its purging.
+    // With `wait_timeout`, the server ends this snapshot if the process hangs. An open snapshot
+    // keeps InnoDB from purging old row versions.
     run("SET lock_wait_timeout = 1, wait_timeout = 30, sql_select_limit = 1000000");
     run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ");
     if (!database.is_mariadb()) run("SET information_schema_stats_expiry = 0");
@@ -36,7 +38,8 @@ class WatchSession {
   [[nodiscard]] const std::string& started_at() const noexcept { return started_at_; }
   [[nodiscard]] bool was_closed() noexcept { return connection_.was_closed(); }
 
-  /// Gives values of any type as text, and NULL as none. Throws `Refusal`, or else `Unavailable`.
+  /// Returns every value as text, and NULL as an empty string. Throws `StatementError`, or
+  /// `Unavailable` if the connection is lost.
   Rows run(const std::string& sql) try {
     Rows rows;
     for (const mysql::Cells& cells : connection_.command(sql).rows) {
@@ -46,7 +49,7 @@ class WatchSession {
     return rows;
   } catch (const mysql::Failure& failure) {
     if (failure.is_lost()) throw Unavailable{failure.what()};
-    throw Refusal{failure.what(), failure.number()};
+    throw StatementError{failure.what(), failure.number()};
   }
 
  private:

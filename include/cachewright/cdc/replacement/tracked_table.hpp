@@ -13,7 +13,7 @@
 
 #include <functional>
 
-#include "cachewright/cdc/watch/session.hpp"
+#include "cachewright/cdc/replacement/snapshot_session.hpp"
 #include "cachewright/mysql/column.hpp"
 #include "cachewright/mysql/literal.hpp"
 
@@ -27,30 +27,30 @@ struct StatementCounts {
   bool operator==(const StatementCounts&) const = default;
 };
 
-/// One table, in the session's default database. Each look calls `observe` just before a new
-/// snapshot, `recheck` in the previous look's snapshot, and then `conclude`.
-class WatchedTable {
+/// One table, in the session's default database. Each check calls `observe` just before a new
+/// snapshot, `recheck` in the previous check's snapshot, and then `conclude`.
+class TrackedTable {
  public:
-  /// `number` tells it from the session's other tables.
-  WatchedTable(std::string name, std::size_t number)
+  /// `number` makes the name of its prepared statement unique in the session.
+  TrackedTable(std::string name, std::size_t number)
       : name_{std::move(name)}, probe_{"probe_" + std::to_string(number)} {}
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
 
-  void observe(WatchSession& session) {
+  void observe(SnapshotSession& session) {
     now_.reset();
-    proof_ = Proof::none;
+    evidence_ = SnapshotEvidence::none;
     try {
       session.run("SET @probe = " +
                   mysql::text_literal("SELECT 1 FROM " + mysql::quoted_name(name_) + " LIMIT 1"));
       session.run("PREPARE " + probe_ + " FROM @probe");
-      now_ = sighting_in(session);
-    } catch (const WatchSession::Refusal& refusal) {
-      if (is_missing(refusal)) now_ = Sighting{};
+      now_ = read_state(session);
+    } catch (const SnapshotSession::StatementError& error) {
+      if (is_missing(error)) now_ = TableState{};
     }
   }
 
-  void recheck(WatchSession& session) {
+  void recheck(SnapshotSession& session) {
     if (!is_observed_ || !now_) return;
     try {
       const auto count = [&] { return session.run("SHOW STATUS LIKE 'Com\\_stmt\\_reprepare'"); };
@@ -59,21 +59,22 @@ class WatchedTable {
       const bool is_reprepared = count() != before;
       const bool has_other_rows = last_->is_innodb && !last_->partitions.empty() &&
                                   first_rows(session, last_->partitions) != last_->first_rows;
-      proof_ = is_reprepared || has_other_rows ? Proof::suspect : Proof::same;
-    } catch (const WatchSession::Refusal& refusal) {
+      evidence_ =
+          is_reprepared || has_other_rows ? SnapshotEvidence::suspect : SnapshotEvidence::same;
+    } catch (const SnapshotSession::StatementError& error) {
       constexpr unsigned newer_than_snapshot = 1412;
-      if (refusal.number() == mysql::deadlock) throw;  // It has ended the snapshot.
-      const bool is_remade = refusal.number() == newer_than_snapshot || is_missing(refusal);
-      proof_ = is_remade ? Proof::remade : Proof::none;
+      if (error.number() == mysql::deadlock) throw;  // It has ended the snapshot.
+      const bool is_remade = error.number() == newer_than_snapshot || is_missing(error);
+      evidence_ = is_remade ? SnapshotEvidence::remade : SnapshotEvidence::none;
     }
   }
 
-  /// Returns whether the rows may have been replaced since the last look.
+  /// Returns whether the rows may have been replaced since the last check.
   bool conclude(const StatementCounts& counts, bool is_mariadb) {
     is_observed_ = now_ && !now_->definition.empty();
     if (!now_) return false;
     if (!last_) counts_ = earlier_counts_ = counts_at_change_ = counts;
-    const bool is_replaced = last_ && judge(counts, is_mariadb);
+    const bool is_replaced = last_ && was_replaced(counts, is_mariadb);
     if (is_replaced) counts_at_change_ = counts;
     earlier_counts_ = std::exchange(counts_, counts);
     last_ = std::exchange(now_, std::nullopt);
@@ -87,7 +88,8 @@ class WatchedTable {
            digest(counts_.renames_and_alters + counts_.truncations);
   }
 
-  /// `marks` is those of any tables at an earlier time, one after another.
+  /// Compares a table's current `mark` with its earlier one in `marks`, which is the marks of
+  /// several tables joined together.
   [[nodiscard]] static bool is_replaced_since(std::string_view marks, std::string_view mark) {
     for (; marks.size() >= 4 * digest_size; marks.remove_prefix(4 * digest_size)) {
       const auto differs = [&](std::size_t part) {
@@ -100,10 +102,10 @@ class WatchedTable {
   }
 
  private:
-  /// What the previous look's snapshot shows.
-  enum class Proof : std::uint8_t { none, same, suspect, remade };
+  /// What reading the table in the previous check's snapshot shows.
+  enum class SnapshotEvidence : std::uint8_t { none, same, suspect, remade };
 
-  struct Sighting {
+  struct TableState {
     std::string definition{};  // Empty if there is no such table.
     std::string contents{};    // Ordinary writes change it too.
     std::string first_rows{};
@@ -122,31 +124,32 @@ class WatchedTable {
   }
 
   /// No such database, or no such table.
-  static bool is_missing(const WatchSession::Refusal& refusal) noexcept {
-    return refusal.number() == 1049 || refusal.number() == 1146;
+  static bool is_missing(const SnapshotSession::StatementError& error) noexcept {
+    return error.number() == 1049 || error.number() == 1146;
   }
 
-  [[nodiscard]] bool judge(const StatementCounts& counts, bool is_mariadb) const {
-    if (proof_ == Proof::remade || now_->definition != last_->definition) return true;
-    // A statement is counted when it begins, which may be a look before it takes effect.
+  [[nodiscard]] bool was_replaced(const StatementCounts& counts, bool is_mariadb) const {
+    if (evidence_ == SnapshotEvidence::remade || now_->definition != last_->definition) return true;
+    // The server counts a statement when it begins, which may be one check before it takes effect.
     const bool is_altered = counts.renames_and_alters != earlier_counts_.renames_and_alters;
     const bool looks_different = now_->contents != last_->contents;
     const bool is_partitioned = !last_->partitions.empty();
-    // An exchange checks every row first, which may take any time.
+    // EXCHANGE PARTITION validates every row first, so it may take effect much later than that.
     const bool may_be_exchanged =
         is_partitioned && counts.renames_and_alters != counts_at_change_.renames_and_alters;
-    if (proof_ == Proof::suspect && (is_altered || may_be_exchanged)) return true;
-    if (proof_ == Proof::none || !last_->is_innodb) {
+    if (evidence_ == SnapshotEvidence::suspect && (is_altered || may_be_exchanged)) return true;
+    if (evidence_ == SnapshotEvidence::none || !last_->is_innodb) {
       return looks_different && counts != earlier_counts_;
     }
-    // MariaDB prepares nothing again after an exchange, and a corrected copy looks the same.
+    // MariaDB does not prepare statements again after EXCHANGE PARTITION, and the new partition may
+    // be a corrected copy that looks the same. So any ALTER or RENAME counts.
     return is_mariadb && is_partitioned && is_altered;
   }
 
-  [[nodiscard]] Sighting sighting_in(WatchSession& session) const {
+  [[nodiscard]] TableState read_state(SnapshotSession& session) const {
     const std::string where =
         " WHERE table_schema = DATABASE() AND table_name = " + mysql::text_literal(name_);
-    Sighting seen;
+    TableState seen;
     for (const auto& row :
          session.run("SELECT engine, create_time FROM information_schema.tables" + where)) {
       seen.is_innodb = row[0] == "InnoDB";
@@ -165,7 +168,7 @@ class WatchedTable {
     return seen;
   }
 
-  [[nodiscard]] std::string first_rows(WatchSession& session,
+  [[nodiscard]] std::string first_rows(SnapshotSession& session,
                                        const std::vector<std::string>& partitions) const {
     std::string digests;
     const auto add = [&](const std::string& which) {
@@ -183,10 +186,10 @@ class WatchedTable {
 
   std::string name_;
   std::string probe_;
-  std::optional<Sighting> now_;   // Nothing while the table is locked.
-  std::optional<Sighting> last_;  // The latest before this look.
-  bool is_observed_ = false;      // `last_` is from the previous look.
-  Proof proof_ = Proof::none;
+  std::optional<TableState> now_;   // Nothing while the table is locked.
+  std::optional<TableState> last_;  // The latest state from before this check.
+  bool is_observed_ = false;        // `last_` is from the previous check.
+  SnapshotEvidence evidence_ = SnapshotEvidence::none;
   StatementCounts counts_;  // At `last_`.
   StatementCounts earlier_counts_;
   StatementCounts counts_at_change_;
