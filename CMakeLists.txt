@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(cachewright VERSION ${version} LANGUAGES CXX
         DESCRIPTION "A header-only caching library for Redis and MySQL")
 
+option(CACHEWRIGHT_COMPILED "Compile the untyped parts once, into a static library" OFF)
 option(CACHEWRIGHT_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
 option(CACHEWRIGHT_TOOL "Build the command-line tool, if its dependencies are found" ${PROJECT_IS_TOP_LEVEL})
 option(CACHEWRIGHT_EXAMPLES "Build the examples" OFF)
@@ -14,12 +15,20 @@ option(CACHEWRIGHT_BENCHMARKS "Build the benchmarks" OFF)
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 
-add_library(cachewright INTERFACE)
+if(CACHEWRIGHT_COMPILED)
+  add_library(cachewright STATIC src/cachewright.cpp)
+  set_target_properties(cachewright PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_definitions(cachewright PUBLIC CACHEWRIGHT_COMPILED)
+  set(scope PUBLIC)
+else()
+  add_library(cachewright INTERFACE)
+  set(scope INTERFACE)
+endif()
 add_library(cachewright::cachewright ALIAS cachewright)
-target_compile_features(cachewright INTERFACE cxx_std_20)
-target_include_directories(cachewright INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                                 $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(cachewright INTERFACE Threads::Threads)
+target_compile_features(cachewright ${scope} cxx_std_20)
+target_include_directories(cachewright ${scope} $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(cachewright ${scope} Threads::Threads)
 
 include(cmake/cachewright-adapters.cmake)
 

@@ -12,6 +12,7 @@ target_link_libraries(bench_policies PRIVATE benchmark::benchmark)
 target_link_libraries(bench_cdc PRIVATE cachewright::cdc)
 target_link_libraries(bench_operations PRIVATE cachewright::cdc)
 target_link_libraries(bench_soak PRIVATE cachewright::cdc)
+target_compile_definitions(bench_compile PRIVATE INCLUDE_DIR="${PROJECT_SOURCE_DIR}/include")
 target_compile_definitions(bench_charts PRIVATE DOCS_DIR="${PROJECT_SOURCE_DIR}/docs")
 
 # The peers are optional, and the benchmark says which it lacks.

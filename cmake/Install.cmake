@@ -1,8 +1,12 @@
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/cachewright)
+set(portability ARCH_INDEPENDENT)
+if(CACHEWRIGHT_COMPILED)
+  set(portability "")
+endif()
 write_basic_package_version_file(cachewright-config-version.cmake
-                                 COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+                                 COMPATIBILITY SameMinorVersion ${portability})
 install(DIRECTORY include/ TYPE INCLUDE)
 install(TARGETS cachewright EXPORT cachewright-targets)
 install(EXPORT cachewright-targets NAMESPACE cachewright:: DESTINATION ${package_dir})

@@ -15,6 +15,11 @@ groups:
         for: 1m
         annotations:
           summary: "The {{ $labels.server }} of {{ $labels.cache }} does not answer."
+      - alert: SharedTierIsFull
+        expr: cachewright_remote_full == 1
+        for: 5m
+        annotations:
+          summary: "The shared tier of {{ $labels.cache }} has no room for new values."
       - alert: CacheRefusesLoads
         expr: rate(cachewright_loads_refused_total[5m]) > 0
         annotations:

@@ -27,6 +27,7 @@ cachewright_add_suite(stack stack)
 cachewright_add_suite(cdc cdc)
 target_link_libraries(cdc_tests PRIVATE cachewright::kafka cachewright::rabbitmq)
 add_subdirectory(fuzz)
+add_subdirectory(simulator)
 
 if(CACHEWRIGHT_EXAMPLES)
   add_test(NAME manual COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/docs/check ${CMAKE_CXX_COMPILER}

@@ -4,6 +4,7 @@
 // is defined: then exactly one source file of the program must.
 
 #include "cachewright/engine/engine.ipp"
+#include "cachewright/engine/shared/remote.ipp"
 #include "cachewright/engine/unit_of_work.ipp"
 #include "cachewright/engine/unit_turns.ipp"
 #include "cachewright/eviction/adaptive.hpp"

@@ -144,7 +144,7 @@ TEST_F(Isolation, AHookMayEndTheProgram) {
                         {},
                         {.shutdown_timeout = 1h, .on_dead_letter = [](auto&&) { std::exit(7); }}};
     cache.put(1, "new");
-    cache.flush(1h);
+    std::latch{1}.wait();
     return 1;
   }};
   ASSERT_TRUE(eventually([&] { return child.has_ended(); }, 20s));

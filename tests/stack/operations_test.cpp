@@ -19,7 +19,7 @@ TEST_F(StoreContract, ATableKeepsIt) {
       cw::testing::check_store_contract(users, std::uint64_t{1}, std::uint64_t{2}, row));
 }
 
-TEST_F(Operations, InspectShowsValuesLeasesAndIntents) {
+TEST_F(Operations, InspectShowsValuesLeasesAndFences) {
   Reading cache{
       std::ref(store),
       shared({.ttl = cw::never, .tags_for = [](int) { return std::vector<cw::Tag>{{"x"}}; }})};

@@ -48,7 +48,7 @@ class Auditor {
     if (parts_.local.is_trusted(parts_.local.clock().now()))
       found.local = parts_.local.glimpse(key);
     if (parts_.remote != nullptr)
-      parts_.remote->link().call([&](SharedTier& tier) { tier.inspect(found.remote); });
+      parts_.remote->call([&](SharedTier& tier) { tier.inspect(found.remote); });
     return found;
   }
 

@@ -21,9 +21,10 @@ class Engine::Inside {
  public:
   [[gnu::cold]] explicit Inside(Engine& engine)
       : engine_{engine},
-        remote_{settings_.remote == nullptr ? nullptr
-                                            : new Remote{settings_, *engine.type_, local_,
-                                                         engine.trust_, *engine.monitor_}},
+        remote_{settings_.remote == nullptr
+                    ? nullptr
+                    : settings_.remote->attach({settings_, *engine.type_, rules_, local_,
+                                                engine.trust_, *engine.monitor_})},
         refresher_{settings_.refresh_ahead > Duration{0} ? make_refresher() : nullptr} {}
   [[gnu::cold]] ~Inside() {}  // NOLINT(modernize-use-equals-default): compiled once, so.
 
@@ -269,7 +270,7 @@ CACHEWRIGHT_INLINE bool Engine::build_filter(const FilterOptions& options, AnyKe
   for (const AnyKey& key : examples) parts().rules.add_spelling_tag(key, spellings);
   require(spellings.empty(), "a filter cannot serve keys that have several spellings");
   if (parts().remote == nullptr) return build_local_filter(parts().local.filter(), shape, scan);
-  return build_shared_filter(parts().remote->link(), *type_, shape, scan);
+  return build_shared_filter(*parts().remote, *type_, shape, scan);
 }
 
 CACHEWRIGHT_INLINE Stats Engine::stats() const {
@@ -284,10 +285,7 @@ CACHEWRIGHT_INLINE Stats Engine::stats() const {
   stats.loads_refused = inside_->load_limit().refused();
   stats.is_store_breaker_open = parts().store_breaker.is_open();
   stats.is_local_bypassed = !parts().local.is_trusted(values_.clock().now());
-  if (Remote* remote = parts().remote) {
-    stats.is_remote_breaker_open = remote->link().is_breaker_open();
-    stats.is_remote_full = remote->link().is_full();
-  }
+  if (parts().remote != nullptr) parts().remote->add_to(stats);
   return stats;
 }
 
@@ -299,8 +297,7 @@ CACHEWRIGHT_INLINE Explanation Engine::explain(const AnyKey& key) const {
   if (found.local.content != TierStatus::Content::nothing)
     found.local.tags = parts().rules.tags_of(key);
   if (Remote* remote = parts().remote)
-    remote->link().call(
-        [&](SharedTier& tier) { found.remote = inspect(tier, type_->text_of(key)); });
+    remote->call([&](SharedTier& tier) { found.remote = inspect(tier, type_->text_of(key)); });
   Row pending{key};
   found.is_pending = source_ && source_->load_pending(pending);
   return found;

@@ -19,21 +19,21 @@ inline bool build_local_filter(KeyFilter& filter, FilterShape shape, KeyScan sca
   return filter.finish(bits);
 }
 
-inline bool build_shared_filter(TierLink& link, const RowType& type, FilterShape shape,
+inline bool build_shared_filter(Remote& remote, const RowType& type, FilterShape shape,
                                 KeyScan scan) {
   const std::string token = random_token();
   Duration unsettled{0};
-  link.call([&](SharedTier& tier) { unsettled = tier.begin_filter(shape, token); });
+  remote.call([&](SharedTier& tier) { unsettled = tier.begin_filter(shape, token); });
   // A writer from before may die just after a commit that the scan would otherwise miss.
   sleep_for(unsettled);
   bool stands = true;
   scan([&](AnyKeys keys) {
     std::vector<std::string> texts;
     for (const AnyKey& key : keys) texts.push_back(type.text_of(key));
-    link.call([&](SharedTier& tier) { stands = tier.fill_filter(texts, token, false); });
+    remote.call([&](SharedTier& tier) { stands = tier.fill_filter(texts, token, false); });
     return stands;
   });
-  link.call([&](SharedTier& tier) { stands = tier.fill_filter({}, token, true); });
+  remote.call([&](SharedTier& tier) { stands = tier.fill_filter({}, token, true); });
   return stands;
 }
 

@@ -30,6 +30,7 @@ class Leader {
          Instant now) noexcept
       : parts_{parts}, source_{source}, mode_{mode}, call_{call}, context_{context}, now_{now} {}
 
+  [[nodiscard]] const Parts& parts() const noexcept { return parts_; }
   [[nodiscard]] Call& call() const noexcept { return call_; }
   [[nodiscard]] const ReadMode& mode() const noexcept { return mode_; }
   [[nodiscard]] bool is_nested() const noexcept { return context_.enclosing != nullptr; }

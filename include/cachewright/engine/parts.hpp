@@ -1,7 +1,9 @@
 #pragma once
 
 #include "cachewright/engine/postponed_writes.hpp"
+#include "cachewright/guard/breaker.hpp"
 #include "cachewright/guard/permits.hpp"
+#include "cachewright/monitor/monitor.hpp"
 #include "cachewright/runtime/background_keys.hpp"
 
 namespace cachewright::detail {

@@ -15,7 +15,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "cachewright/engine/tier_read.hpp"
+#include "cachewright/engine/leader.hpp"
 #include "cachewright/engine/wait_graph.hpp"
 
 namespace cachewright::detail {
@@ -23,13 +23,12 @@ namespace cachewright::detail {
 class Read {
  public:
   Read(const Parts& parts, Source& source, const ReadMode& mode, Call& call, Context context,
-       Instant now) noexcept
+       Instant now)
       : parts_{parts},
         can_batch_{source.can_batch()},
         has_journal_{source.has_journal()},
-        leader_{parts, source, mode, call, context, now} {
-    if (parts.remote != nullptr) tier_.emplace(parts, leader_);
-  }
+        leader_{parts, source, mode, call, context, now},
+        tier_{parts.remote != nullptr ? parts.remote->begin_read(leader_) : nullptr} {}
 
   [[gnu::noinline]] ~Read() {}  // NOLINT(modernize-use-equals-default): compiled once, so.
 
@@ -215,8 +214,8 @@ class Read {
   const bool can_batch_;
   const bool has_journal_;
   Leader leader_;
+  const std::unique_ptr<SharedRead> tier_;  // Null without a shared tier.
   std::optional<std::uint64_t> ticket_;
-  std::optional<TierRead> tier_;
 };
 
 /// Makes a read on this thread.

@@ -6,6 +6,15 @@
 #include "cachewright/ports/tier_notices.hpp"
 
 namespace cachewright {
+namespace detail {
+
+class Remote;
+struct RemoteParts;
+
+/// The half of the engine that works with a shared tier.
+Remote* make_remote(const RemoteParts& parts);
+
+}  // namespace detail
 
 /// A cache that processes share. Implement it to use something other than Redis.
 ///
@@ -17,6 +26,15 @@ class SharedTier : public SharedEntries,
                    public JournalOwners {
  public:
   virtual ~SharedTier() = default;
+
+  /// For the library: a cache's use of this tier, which the caller owns.
+  [[nodiscard]] detail::Remote* attach(const detail::RemoteParts& parts) const {
+    return make_remote_(parts);
+  }
+
+ private:
+  /// Named here, so that only a file that makes a tier compiles it.
+  detail::Remote* (*make_remote_)(const detail::RemoteParts&) = detail::make_remote;
 };
 
 }  // namespace cachewright

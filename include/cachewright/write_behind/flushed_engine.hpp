@@ -30,7 +30,7 @@ class FlushedEngine final : public FlushedCache {
     claimer_.reset();
     if (parts_.remote == nullptr || is_ousted_ || log_.pending() > 0) return;
     try {
-      parts_.remote->link().call([&](SharedTier& tier) { tier.release(log_.claim()); });
+      parts_.remote->call([&](SharedTier& tier) { tier.release(log_.claim()); });
     } catch (...) {
       report_current_error(parts_.monitor.problems());
     }
@@ -81,8 +81,7 @@ class FlushedEngine final : public FlushedCache {
     std::optional<std::string> objection;
     if (is_ousted_) objection = "another journal has taken over";
     try {
-      if (!objection)
-        parts_.remote->link().call([&](SharedTier& tier) { objection = tier.claim(claim); });
+      if (!objection) parts_.remote->call([&](SharedTier& tier) { objection = tier.claim(claim); });
     } catch (const Unavailable&) {
       if (!parts_.settings.write_without_remote) throw;
     }

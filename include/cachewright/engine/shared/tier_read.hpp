@@ -5,18 +5,26 @@
 #include <vector>
 
 #include "cachewright/engine/leader.hpp"
+#include "cachewright/engine/shared/neighbours.hpp"
+#include "cachewright/engine/shared/notices.hpp"
+#include "cachewright/engine/shared/renewals.hpp"
 
 namespace cachewright::detail {
 
 /// The shared tier's half of a read. A leader looks its key up there; if it is missing, it takes a
 /// lease, loads, and fills both tiers. If the tier fails, it loads and caches nothing.
-class TierRead {
+class TierRead final : public SharedRead {
  public:
-  TierRead(const Parts& parts, Leader& leader) noexcept
-      : parts_{parts}, remote_{*parts.remote}, leader_{leader} {}
+  TierRead(Leader& leader, TierLink& link, Renewals& renewals, Notices& notices,
+           Neighbours& neighbours) noexcept
+      : leader_{leader},
+        link_{link},
+        renewals_{renewals},
+        notices_{notices},
+        neighbours_{neighbours} {}
+  [[gnu::cold]] ~TierRead() override = default;
 
-  /// Publishes the hits. It needs no thread, and is one round trip for any number of keys.
-  Procedure look_up(Misses leaders) {
+  [[gnu::cold]] Procedure look_up(Misses leaders) override {
     while (begin_look_up(leaders)) {
       co_await send(TierRequest::Kind::read,
                     parts_.settings.capacity > 0 || parts_.refresher != nullptr);
@@ -24,13 +32,12 @@ class TierRead {
     }
   }
 
-  /// Publishes every key, whether it or another process loads it.
-  Procedure lead(Misses leaders) {
+  [[gnu::cold]] Procedure lead(Misses leaders) override {
     // Another process may be waiting for the enclosing load, so a nested wait is short.
     const Deadline give_up =
         leader_.is_nested() ? deadline_in(lease_duration / 3) : Deadline::max();
     for (Duration pause{1};; pause = std::min(pause * 2, Duration{100})) {
-      const std::uint64_t notices = remote_.notices().count();
+      const std::uint64_t notices = notices_.count();
       co_await look_up(leaders);
       if (begin_leasing(leaders, pause == Duration{1})) {
         co_await send(TierRequest::Kind::lease, leader_.mode().is_refresh);
@@ -57,7 +64,7 @@ class TierRead {
     bool is_loaded = false;
     ask_about(select_if(misses, [](const Miss& miss) { return is_leased(miss); }));
     try {
-      Renewals::Hold hold{remote_.renewals(), TierRequest::Kind::extend, writer_, lease_duration};
+      Renewals::Hold hold{renewals_, TierRequest::Kind::extend, writer_, lease_duration};
       hold_leases(hold);
       co_await leader_.call().take_thread();
       if (!leader_.try_take_permit())
@@ -90,11 +97,11 @@ class TierRead {
 
   [[gnu::noinline]] Call::Wait send(TierRequest::Kind kind, bool flag) noexcept {
     awaited_.request = {kind, entries_, nullptr, &writer_, lease_duration, flag};
-    return remote_.link().send(leader_.call(), awaited_);
+    return link_.send(leader_.call(), awaited_);
   }
 
   bool has_succeeded() noexcept {
-    has_failed_ = !remote_.link().has_succeeded(awaited_.request);
+    has_failed_ = !link_.has_succeeded(awaited_.request);
     return !has_failed_;
   }
 
@@ -104,8 +111,7 @@ class TierRead {
       if (miss.role != Role::leader) return false;
       if (!miss.remote) miss.remote.reset(new TierEntry{parts_.type.text_of(miss.key)});
       if (std::exchange(miss.is_looked_up, true)) return false;
-      miss.is_fenced =
-          miss.is_fenced || remote_.neighbours().is_unsettled(miss.remote->key, miss.tags);
+      miss.is_fenced = miss.is_fenced || neighbours_.is_unsettled(miss.remote->key, miss.tags);
       return !miss.is_fenced && !has_failed_;
     }));
   }
@@ -138,7 +144,7 @@ class TierRead {
   [[gnu::noinline]] bool depend_on_stored_tags(Miss& miss) {
     miss.tags = std::vector<std::string>(miss.remote->tags);
     miss.has_tags = false;
-    miss.is_fenced = remote_.neighbours().is_unsettled(miss.remote->key, miss.tags);
+    miss.is_fenced = neighbours_.is_unsettled(miss.remote->key, miss.tags);
     const TagTable::Dependence tags = parts_.local.tags().depend_on(miss.tags, tag_version_);
     parts_.local.depend(miss, tags);
     miss.is_looked_up = miss.is_fenced || !tags.may_have_changed;
@@ -156,7 +162,7 @@ class TierRead {
     }));
     if (is_first && !leader_.mode().is_refresh)
       parts_.monitor.add(Tally::remote_miss, asked_.size());
-    writer_ = remote_.new_writer();
+    writer_ = {random_token()};
     return is_any;
   }
 
@@ -167,7 +173,7 @@ class TierRead {
       // So that `fill` only gives the lease back, unless there is a row to store.
       miss->remote->ttl = Duration{0};
       if (!is_answered) state = State::writing;
-      if (state == State::full) remote_.link().note_room(false);
+      if (state == State::full) link_.note_room(false);
       if (state != State::absent) continue;
       miss->ticket = ticket_;
       leader_.publish_as_filtered(*miss);
@@ -195,7 +201,7 @@ class TierRead {
       throw Timeout{"timed out waiting for another process's load"};
     for (Miss* miss : leaders) miss->is_looked_up = false;
     const bool is_loading = leaders.front()->remote->state == State::loading;
-    return is_loading ? remote_.notices().after(notices) : nullptr;
+    return is_loading ? notices_.after(notices) : nullptr;
   }
 
   [[gnu::noinline]] void hold_leases(Renewals::Hold& hold) const {
@@ -230,15 +236,18 @@ class TierRead {
       const TierEntry& entry = *miss->remote;
       const bool is_stored = is_answered && entry.state == State::present;
       const bool is_full = is_answered && entry.state == State::full;
-      if (is_stored || is_full) remote_.link().note_room(is_stored);
+      if (is_stored || is_full) link_.note_room(is_stored);
       if (is_stored && miss->tags.empty()) miss->ticket = ticket_;
       if (!is_stored && !is_full && entry.ttl > Duration{0}) miss->may_cache = false;
     }
   }
 
-  const Parts& parts_;
-  Remote& remote_;
   Leader& leader_;
+  const Parts& parts_ = leader_.parts();
+  TierLink& link_;
+  Renewals& renewals_;
+  Notices& notices_;
+  Neighbours& neighbours_;
   bool has_failed_ = false;  // The rest of the read does without the tier.
   TierWriter writer_;
 

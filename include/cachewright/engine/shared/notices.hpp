@@ -6,7 +6,7 @@
 
 #include "cachewright/core/scoped.hpp"
 #include "cachewright/engine/local_state.hpp"
-#include "cachewright/engine/tier_link.hpp"
+#include "cachewright/engine/shared/tier_link.hpp"
 
 namespace cachewright::detail {
 
@@ -14,14 +14,7 @@ namespace cachewright::detail {
 /// runs no hook there.
 class Notices final : public TierListener {
  public:
-  Notices(const Settings& settings, const RowType& type, LocalState& local, Trust& trust,
-          TierLink& link, Monitor& monitor) noexcept
-      : max_staleness_{settings.max_staleness},
-        type_{type},
-        local_{local},
-        trust_{trust},
-        link_{link},
-        monitor_{monitor} {}
+  Notices(const RemoteParts& parts, TierLink& link) noexcept : parts_{parts}, link_{link} {}
 
   /// Counts the notices that may end a wait for someone else's lease.
   [[nodiscard]] std::uint64_t count() const noexcept { return count_.load(); }
@@ -37,14 +30,15 @@ class Notices final : public TierListener {
   void on_invalidated(const TierTargets& targets) noexcept override {
     const Scoped upkeep{this_thread.is_upkeep, true};
     try {
-      if (targets.everything) local_.clear(0);
-      for (const std::string& tag : targets.tags) local_.tags().invalidate(hash_text(tag));
+      if (targets.everything) parts_.local.clear(0);
+      for (const std::string& tag : targets.tags) parts_.local.tags().invalidate(hash_text(tag));
       for (const std::string& text : targets.keys) {
-        if (const OwnedKey key = type_.parse(text)) local_.invalidate(key.get(), nullptr);
+        if (const OwnedKey key = parts_.type.parse(text))
+          parts_.local.invalidate(key.get(), nullptr);
       }
     } catch (...) {
-      local_.clear(0);
-      report_current_error(monitor_.problems());
+      parts_.local.clear(0);
+      report_current_error(parts_.monitor.problems());
     }
     on_filled();
   }
@@ -58,22 +52,18 @@ class Notices final : public TierListener {
   }
 
   void on_heartbeat(Instant moment) noexcept override {
-    trust_.extend_to(Clock{nullptr}.expiry(moment, max_staleness_));
+    parts_.trust.extend_to(Clock{nullptr}.expiry(moment, parts_.settings.max_staleness));
     link_.on_heartbeat(moment);
   }
 
   void on_failure(const char* cause) noexcept override {
     const Scoped upkeep{this_thread.is_upkeep, true};
-    monitor_.warn("invalidations cannot be heard: ", cause);
+    parts_.monitor.warn("invalidations cannot be heard: ", cause);
   }
 
  private:
-  const Duration max_staleness_;
-  const RowType& type_;
-  LocalState& local_;
-  Trust& trust_;
+  const RemoteParts& parts_;
   TierLink& link_;
-  Monitor& monitor_;
   std::atomic<std::uint64_t> count_{0};
   std::mutex mutex_;
   std::shared_ptr<Latch> next_;  // Guarded by `mutex_`.

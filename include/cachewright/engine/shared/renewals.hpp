@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cachewright/core/scoped.hpp"
-#include "cachewright/engine/tier_link.hpp"
+#include "cachewright/engine/shared/tier_link.hpp"
 
 namespace cachewright::detail {
 
@@ -27,9 +27,6 @@ class Renewals {
 
     [[nodiscard]] const TierWriter& writer() const noexcept { return writer_; }
     [[nodiscard]] const TierTargets& targets() const noexcept { return targets_; }
-
-    /// Only after `stop`.
-    [[nodiscard]] TierTargets take_targets() noexcept { return std::move(targets_); }
 
     void add(TierTargets& more, bool starts) { renewals_.add(*this, more, starts); }
 
@@ -115,9 +112,7 @@ class Renewals {
     }
     lock.unlock();
     if (!requests.empty()) link_.run_all(requests);
-    for (const TierRequest* request : requests) {
-      if (!link_.has_succeeded(*request)) break;
-    }
+    link_.report_first_failure(requests);
     return after(now, period);
   }
 

@@ -7,18 +7,13 @@
 
 #include "cachewright/core/function_ref.hpp"
 #include "cachewright/core/linked_list.hpp"
+#include "cachewright/engine/remote.hpp"
 #include "cachewright/guard/breaker.hpp"
 #include "cachewright/monitor/monitor.hpp"
 #include "cachewright/ports/shared_tier.hpp"
 #include "cachewright/runtime/call.hpp"
 
 namespace cachewright::detail {
-
-/// How long a dead loader keeps others waiting.
-inline constexpr Duration lease_duration{3000};
-
-/// How long a dead writer keeps its keys uncached. A store must give up on a write sooner.
-inline constexpr Duration fence_duration{10'000};
 
 /// A request that a procedure waits for.
 struct AwaitedRequest : Listed<AwaitedRequest> {
@@ -78,6 +73,12 @@ class TierLink {
   bool has_succeeded(const TierRequest& request) const noexcept {
     if (request.failure) report_error(monitor_.problems(), request.failure);
     return !request.failure;
+  }
+
+  void report_first_failure(TierRequests requests) const noexcept {
+    for (const TierRequest* request : requests) {
+      if (!has_succeeded(*request)) return;
+    }
   }
 
   void on_heartbeat(Instant moment) noexcept { breaker_.close_if_opened_before(moment); }
