@@ -13,6 +13,7 @@
 #include "cachewright/local/tier.ipp"
 #include "cachewright/monitor/explanation.ipp"
 #include "cachewright/monitor/metrics.ipp"
+#include "cachewright/monitor/prometheus.ipp"
 #include "cachewright/ports/shared_tier.ipp"
 #include "cachewright/runtime/clock.ipp"
 #include "cachewright/runtime/hazard.ipp"

@@ -3,7 +3,6 @@
 #include <bit>
 #include <bitset>
 #include <chrono>
-#include <cmath>
 #include <limits>
 #include <optional>
 #include <string>
@@ -148,9 +147,11 @@ std::optional<T> read_integer(WireReader& in) {
 /// Stores `from` in `to` if nothing is lost.
 template <Real T>
 [[nodiscard]] bool narrow(double from, T& to) noexcept {
-  if (std::isfinite(from) && std::abs(from) > double{std::numeric_limits<T>::max()}) return false;
+  // Built-ins, since <cmath> is slow to compile.
+  if (__builtin_isfinite(from) && __builtin_fabs(from) > double{std::numeric_limits<T>::max()})
+    return false;
   to = static_cast<T>(from);
-  return double{to} == from || std::isnan(from);
+  return double{to} == from || __builtin_isnan(from);
 }
 
 template <TimeSpan T>

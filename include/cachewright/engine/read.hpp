@@ -38,21 +38,22 @@ class Read {
   /// Sets every miss's result, or throws. Reorders `misses`.
   Procedure run(Misses misses) {
     if (leader_.is_nested()) leader_.refuse_cycles(misses);
-    if (misses.size() == 1 && !tier_ && leader_.call().has_thread() && try_at_once(misses))
+    try {
+      const bool is_lone = misses.size() == 1 && !tier_ && leader_.call().has_thread();
+      return is_lone && try_at_once(misses) ? Procedure{} : run_in_steps(misses);
+    } catch (...) {
+      if (!recover(misses)) throw;
       return {};
-    return run_in_steps(misses);
+    }
   }
 
  private:
   /// The steps of a lone miss that need not wait, without the cost of a coroutine.
-  bool try_at_once(Misses one) try {
+  bool try_at_once(Misses one) {
     claim(one);
     if (!select_to_load(one).empty() && !leader_.try_take_permit()) return false;
     load(select_if(one, is_unloaded));
     return one.front()->role == Role::done;
-  } catch (...) {
-    if (!recover(one)) throw;
-    return true;
   }
 
   Procedure run_in_steps(Misses misses) {

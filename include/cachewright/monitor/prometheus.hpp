@@ -1,12 +1,10 @@
 #pragma once
 
-#include <array>
-#include <charconv>
 #include <initializer_list>
-#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace cachewright {
 
@@ -23,11 +21,7 @@ class PrometheusText {
     return *this;
   }
 
-  [[nodiscard]] std::string text() const {
-    std::string page;
-    for (const auto& [name, lines] : families_) page += lines;
-    return page;
-  }
+  [[nodiscard]] std::string text() const;
 
   struct Family {
     std::string_view name;  ///< Without the prefix `cachewright_`.
@@ -41,43 +35,16 @@ class PrometheusText {
   template <class Number>
     requires std::is_arithmetic_v<Number>
   void sample(const Family& family, Labels labels, Number value, std::string_view suffix = {}) {
-    std::string& lines = lines_of(family);
-    lines.append(prefix).append(family.name).append(suffix) += '{';
-    for (const auto& [label, text] : labels) {
-      if (!label.empty()) append_label(lines, label, text);
-    }
-    lines.append("} ").append(number(static_cast<double>(value))) += '\n';
+    add_line(family, labels, static_cast<double>(value), suffix);
   }
 
   /// The shortest text that reads back as `value`, whatever the locale.
-  [[nodiscard]] static std::string number(double value) {
-    std::array<char, 32> digits{};
-    return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
-  }
+  [[nodiscard]] static std::string number(double value);
 
  private:
-  static constexpr std::string_view prefix = "cachewright_";
+  void add_line(const Family& family, Labels labels, double value, std::string_view suffix);
 
-  std::string& lines_of(const Family& family) {
-    std::string& lines = families_[std::string{family.name}];
-    if (!lines.empty()) return lines;
-    for (const auto& [word, text] : {std::pair{"# HELP ", family.help}, {"# TYPE ", family.type}}) {
-      lines.append(word).append(prefix).append(family.name).append(" ").append(text) += '\n';
-    }
-    return lines;
-  }
-
-  static void append_label(std::string& lines, std::string_view label, std::string_view text) {
-    if (lines.back() != '{') lines += ',';
-    lines.append(label).append("=\"");
-    for (const char each : text) {
-      if (each == '\\' || each == '"' || each == '\n') lines += '\\';
-      lines += each == '\n' ? 'n' : each;
-    }
-    lines += '"';
-  }
-
-  std::map<std::string, std::string> families_;
+  std::vector<std::string> families_;  // The lines of each, in the order of their names.
 };
 
 }  // namespace cachewright
