@@ -107,7 +107,7 @@ struct Compiler {
   }
 
   std::string program = "c++";
-  std::string include = INCLUDE_DIR;
+  std::filesystem::path include = INCLUDE_DIR;
   int rounds = 3;
 };
 

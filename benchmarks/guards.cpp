@@ -5,6 +5,7 @@
 #include <list>
 #include <ranges>
 
+#include "cachewright/runtime/random.hpp"
 #include "common/plain_redis.hpp"
 #include "common/program.hpp"
 #include "common/shared_memory.hpp"

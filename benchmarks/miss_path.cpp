@@ -3,6 +3,7 @@
 #include <deque>
 #include <numeric>
 
+#include "cachewright/runtime/random.hpp"
 #include "common/measure.hpp"
 #include "common/program.hpp"
 #include "miss_path/baseline.hpp"

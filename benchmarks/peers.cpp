@@ -4,6 +4,7 @@
 #include <numeric>
 #include <optional>
 
+#include "cachewright/runtime/random.hpp"
 #include "common/contenders.hpp"
 #include "common/measure.hpp"
 #include "common/program.hpp"

@@ -2,6 +2,7 @@
 
 #include "cachewright/cdc.hpp"
 #include "cachewright/journal.hpp"
+#include "cachewright/runtime/random.hpp"
 #include "common/measure.hpp"
 #include "common/program.hpp"
 #include "common/scratch.hpp"

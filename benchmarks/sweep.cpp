@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cachewright/journal.hpp"
+#include "cachewright/runtime/random.hpp"
 #include "common/measure.hpp"
 #include "common/program.hpp"
 #include "support/process.hpp"

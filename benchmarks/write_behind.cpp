@@ -1,6 +1,7 @@
 // WriteBehind beside WriteThrough on one MySQL, a long backlog, and bad rows.
 
 #include "cachewright/journal.hpp"
+#include "cachewright/runtime/random.hpp"
 #include "common/measure.hpp"
 #include "common/program.hpp"
 #include "common/scratch.hpp"

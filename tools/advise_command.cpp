@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <thread>
 
+#include "cachewright/runtime/random.hpp"
 #include "chart.hpp"
 #include "commands.hpp"
 #include "trace.hpp"

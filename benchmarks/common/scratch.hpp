@@ -7,6 +7,7 @@
 
 #include "cachewright/mysql.hpp"
 #include "cachewright/redis.hpp"
+#include "cachewright/runtime/random.hpp"
 #include "support/servers.hpp"
 
 namespace bench {

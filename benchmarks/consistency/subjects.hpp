@@ -7,6 +7,7 @@
 #include <random>
 #include <string>
 
+#include "cachewright/runtime/random.hpp"
 #include "common/ledger.hpp"
 #include "common/plain_redis.hpp"
 

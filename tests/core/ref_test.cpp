@@ -1,5 +1,6 @@
 #include <random>
 
+#include "cachewright/runtime/thread_registry.hpp"
 #include "support/fixtures.hpp"
 
 namespace support::ref_test {

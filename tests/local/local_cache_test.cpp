@@ -1,5 +1,6 @@
 #include <random>
 
+#include "cachewright/local/table.hpp"
 #include "support/fixtures.hpp"
 
 namespace support::local_cache_test {

@@ -91,6 +91,32 @@ TEST_F(Isolation, SlowLoadersTakeOnlyTheirOwnCachesThreads) {
   released.count_down();
 }
 
+TEST_F(Isolation, CallbacksThatWaitForOtherReadsLeaveThoseAThread) {
+  constexpr int count = 100;
+  Reading cache{one_key_loader(), {.remote = tier, .timeout = 3s}};
+  std::latch released{1};
+  std::atomic<int> waiting{0};
+  std::atomic<int> answered{0};
+  for (int key = 0; key < count; ++key)
+    cache.get_async(key, [&](auto&&...) { ++waiting, released.wait(), ++answered; });
+  ASSERT_TRUE(eventually([&] { return waiting == 64; }));
+  tier->faults.after(Call::read, [&] { gate.pass(); });
+  cache.get_async(count, [&](auto&&...) { ++answered; });
+  EXPECT_TRUE(eventually([&] { return cache.explain(count).local.is_loading; }, 5s));
+  gate.open();
+  EXPECT_NO_THROW(static_cast<void>(cache.get(count)));
+  released.count_down();
+  EXPECT_TRUE(eventually([&] { return answered == count + 1; }));
+}
+
+TEST_F(Isolation, ALoadIsPublishedBeforeTheHookHearsOfIt) {
+  Reading cache{std::ref(store), {.timeout = 200ms, .on_event = [&](auto&&) { gate.pass(); }}};
+  const std::jthread loading{[&] { static_cast<void>(cache.get(1)); }};
+  gate.await_arrival();
+  EXPECT_NO_THROW(EXPECT_TRUE(cache.get(1)));
+  gate.open();
+}
+
 TEST_F(Isolation, ASlowRemovalListenerHoldsUpNoWriteElsewhere) {
   Reading listening{std::ref(store),
                     {.remote = tier, .on_removal = [&](auto&&...) { gate.pass(); }}};

@@ -1,3 +1,4 @@
+#include "cachewright/runtime/random.hpp"
 #include "cachewright/testing.hpp"
 #include "support/redis_fixture.hpp"
 #include "support/redis_groups.hpp"

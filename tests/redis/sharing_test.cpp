@@ -1,3 +1,4 @@
+#include "cachewright/runtime/random.hpp"
 #include "support/redis_fixture.hpp"
 
 namespace support::sharing_test {

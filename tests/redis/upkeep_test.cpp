@@ -111,6 +111,13 @@ TEST_F(Upkeep, ARefreshThatThrowsIsMadeAgain) {
   EXPECT_TRUE(eventually([&] { return third.get(1) && store.loads == 3; }, 5s));
 }
 
+TEST_F(Upkeep, AValueThatIsReadUpToItsExpiryIsKeptForStaleIfError) {
+  Reading cache{std::ref(store), shared({.ttl = 300ms, .stale_if_error = 1min})};
+  static_cast<void>(cache.get(1));
+  store.after_load = [](int) { throw std::domain_error{"down"}; };
+  EXPECT_NO_THROW(while (!cache.get(1).is_stale()){});
+}
+
 TEST_F(Upkeep, ATagLastsAsLongAsItsEntry) {
   const auto a_day = [](int, const std::string&) { return 24h; };
   const auto one_tag = [](int) { return std::vector<cw::Tag>{{"tag"}}; };

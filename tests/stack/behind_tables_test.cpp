@@ -1,6 +1,7 @@
 // WriteBehind over tables with constraints, triggers and defaults.
 
 #include "cachewright/journal.hpp"
+#include "cachewright/runtime/random.hpp"
 #include "support/mysql_fixture.hpp"
 
 namespace support::behind_tables_test {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cachewright/mysql.hpp"
+#include "cachewright/runtime/random.hpp"
 #include "support/fixtures.hpp"
 #include "support/servers.hpp"
 

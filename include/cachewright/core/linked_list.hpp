@@ -9,7 +9,7 @@ class LinkedList;
 
 /// The base of an item that can be in one `LinkedList<Item>`.
 template <class Item>
-class Listed {
+class Listed {  // NOLINT(bugprone-crtp-constructor-accessibility): `Item` only names the list.
   friend LinkedList<Item>;
 
   Item* previous_ = nullptr;

@@ -23,7 +23,7 @@ class AsyncReads : public std::enable_shared_from_this<AsyncReads> {
                                             std::move(request));
     const std::lock_guard lock{mutex_};
     read->require_not_stopped();
-    if (reads_.size() >= most_reads)
+    if (reads_.size() + answered_.size() >= most_reads)
       throw Overloaded{"too many loads: 65,536 asynchronous reads are waiting"};
     reads_.push_back(*read);
     ++listed_;
@@ -48,8 +48,9 @@ class AsyncReads : public std::enable_shared_from_this<AsyncReads> {
  private:
   static constexpr std::size_t most_reads = 65'536;
   static constexpr std::size_t most_loaders = 32;
-  /// The rest are for hits in the shared tier, timeouts and callbacks.
-  static constexpr std::size_t most_threads = 2 * most_loaders;
+  static constexpr std::size_t most_callbacks = 64;
+  /// Some are always left to move reads on, since a loader or a callback may be waiting for one.
+  static constexpr std::size_t most_threads = most_loaders + most_callbacks + 8;
 
   class AsyncRead final : public AsyncCall, public Listed<AsyncRead> {
    public:
@@ -72,14 +73,10 @@ class AsyncReads : public std::enable_shared_from_this<AsyncReads> {
 
     void finish(const std::exception_ptr& failure) noexcept override {
       const std::shared_ptr<AsyncReads> all = all_;
-      const std::unique_ptr<AsyncRequest> request = std::move(request_);
-      Ref<Node> value = failure ? Ref<Node>{} : std::move(miss_.result);
+      std::unique_ptr<AsyncRequest> request = std::move(request_);
+      request->set_result(failure ? Ref<Node>{} : std::move(miss_.result), failure);
       all->remove(this);
-      try {
-        request->answer(std::move(value), failure);
-      } catch (...) {
-        all->report_failed_callback();
-      }
+      all->call_back(std::move(request));
     }
 
     const std::shared_ptr<AsyncReads> all_;
@@ -101,6 +98,23 @@ class AsyncReads : public std::enable_shared_from_this<AsyncReads> {
     if (is_stopped_) queue_->notify();
   }
 
+  /// On this thread, unless too many are in callbacks: then the next of those to return does it.
+  void call_back(std::unique_ptr<AsyncRequest> request) noexcept {
+    std::unique_lock lock{mutex_};
+    if (callbacks_ >= most_callbacks) return answered_.push_back(*request.release());
+    for (++callbacks_; request; request.reset(answered_.pop_front())) {
+      lock.unlock();
+      try {
+        request->call_back();
+      } catch (...) {
+        report_failed_callback();
+      }
+      request.reset();
+      lock.lock();
+    }
+    --callbacks_;
+  }
+
   /// Unless the cache is gone.
   void report_failed_callback() noexcept {
     std::unique_lock lock{mutex_};
@@ -116,8 +130,10 @@ class AsyncReads : public std::enable_shared_from_this<AsyncReads> {
   Permits loaders_{{.concurrent = most_loaders, .queue = most_reads}};
   std::atomic<bool> is_stopped_{false};
   std::atomic<std::size_t> listed_{0};  // Falls only once a read has let go of the engine.
-  std::mutex mutex_;
-  LinkedList<AsyncRead> reads_;  // Guarded by `mutex_`.
+  std::mutex mutex_;                    // Guards all below.
+  LinkedList<AsyncRead> reads_;
+  std::size_t callbacks_ = 0;
+  LinkedList<AsyncRequest> answered_;  // Owned, and waiting for their callbacks.
 };
 
 }  // namespace cachewright::detail

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "cachewright/core/function_ref.hpp"
+#include "cachewright/core/linked_list.hpp"
 #include "cachewright/engine/settings.hpp"
 #include "cachewright/engine/targets.hpp"
 #include "cachewright/engine/trust.hpp"
@@ -21,11 +22,22 @@ class Monitor;
 struct Parts;
 
 /// The caller's side of a `get_async`.
-class AsyncRequest {
+class AsyncRequest : public Listed<AsyncRequest> {
  public:
   virtual ~AsyncRequest() = default;
 
+  void set_result(Ref<Node> value, const std::exception_ptr& error) noexcept {
+    value_ = std::move(value);
+    error_ = error;
+  }
+
+  void call_back() { answer(std::move(value_), error_); }
+
+ private:
   virtual void answer(Ref<Node> value, const std::exception_ptr& error) = 0;
+
+  Ref<Node> value_;
+  std::exception_ptr error_;
 };
 
 /// Calls its argument with batches of keys, until that returns false.
@@ -87,8 +99,8 @@ class Engine : Counted {
   void name_written(const AnyKey& key);
 
   /// Around one that the cache makes: see `Write`.
-  void announce(UnitOfWork& unit, AnyKeys keys);
-  Ref<Node> offer(UnitOfWork& unit, const AnyKey& key, OwnedNode row, bool may_cache);
+  void announce(UnitOfWork& unit, AnyKeys keys) const;
+  Ref<Node> offer(UnitOfWork& unit, const AnyKey& key, OwnedNode row, bool may_cache) const;
 
   void invalidate(const Targets& targets);
 

@@ -26,7 +26,7 @@ class Engine::Inside {
                     : settings_.remote->attach({settings_, *engine.type_, rules_, local_,
                                                 engine.trust_, *engine.monitor_})},
         refresher_{settings_.refresh_ahead > Duration{0} ? make_refresher() : nullptr} {}
-  [[gnu::cold]] ~Inside() {}  // NOLINT(modernize-use-equals-default): compiled once, so.
+  [[gnu::cold]] ~Inside() {}  // NOLINT(modernize-use-equals-default)
 
   [[nodiscard]] const Parts& parts() const noexcept { return parts_; }
   [[nodiscard]] const LoadLimit& load_limit() const noexcept { return load_limit_; }
@@ -235,12 +235,12 @@ CACHEWRIGHT_INLINE void Engine::name_written(const AnyKey& key) {
   });
 }
 
-CACHEWRIGHT_INLINE void Engine::announce(UnitOfWork& unit, AnyKeys keys) {
+CACHEWRIGHT_INLINE void Engine::announce(UnitOfWork& unit, AnyKeys keys) const {
   WriteInUnit::of(unit, *this).add({keys}, Write::When::before_change);
 }
 
 CACHEWRIGHT_INLINE Ref<Node> Engine::offer(UnitOfWork& unit, const AnyKey& key, OwnedNode row,
-                                           bool may_cache) {
+                                           bool may_cache) const {
   return WriteInUnit::of(unit, *this).offer(key, std::move(row), may_cache);
 }
 

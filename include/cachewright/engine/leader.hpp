@@ -57,7 +57,8 @@ class Leader {
 
   [[gnu::noinline]] void refuse_cycles(Misses misses) const {
     for (Leader* outer = context_.enclosing; outer != nullptr; outer = outer->context_.enclosing) {
-      for (const Miss* loaded : &outer->parts_ == &parts_ ? outer->loading_ : Misses{}) {
+      if (&outer->parts_ != &parts_) continue;
+      for (const Miss* loaded : outer->loading_.empty() ? outer->reported_ : outer->loading_) {
         for (const Miss* miss : misses) {
           if (parts_.settings.key_type->are_equal(loaded->key, miss->key))
             throw LoadCycle{"a loader needs the key that it is loading"};
@@ -157,6 +158,7 @@ class Leader {
   /// When it holds no claim: lets go of the rest, and runs the hooks, which may read any key.
   void rest() noexcept {
     permit_.give_back();
+    if (event_) tell_event();
     leftovers_.values.dispose();
     leftovers_.absences.dispose();
   }
@@ -181,13 +183,27 @@ class Leader {
       Row* const only = misses.front();
       misses.size() == 1 ? source_.load({&only, 1}) : load_batch(misses);
     } catch (...) {
-      span.end(misses.size(), std::current_exception());
+      note_event(span, misses, std::current_exception());
       parts_.monitor.add(Tally::load_error);
       // A batch's error may belong to another key, so its followers try for themselves.
       if (misses.size() == 1) failed_ = misses.front();
       throw;
     }
-    span.end(misses.size(), nullptr);
+    note_event(span, misses, nullptr);
+  }
+
+  /// The hook hears of a load only once its followers have their rows.
+  void note_event(Monitor::Span& span, Misses misses, const std::exception_ptr& error) noexcept {
+    const std::chrono::nanoseconds duration = span.stop();
+    if (!*parts_.settings.on_event) return;
+    if (event_) tell_event();
+    event_ = span.event(misses.size(), error, duration);
+    reported_ = misses;
+  }
+
+  [[gnu::noinline]] void tell_event() noexcept {
+    report(*parts_.settings.on_event, *std::exchange(event_, std::nullopt));
+    reported_ = {};
   }
 
   [[gnu::noinline]] void load_batch(Misses misses) {
@@ -201,6 +217,8 @@ class Leader {
   const Context context_;
   Instant now_;
   Misses loading_;
+  std::optional<Event> event_;
+  Misses reported_;  // Its keys. A hook that loaded one of them again would never return.
   const Miss* failed_ = nullptr;
   Permit permit_{parts_.permits};
   LocalState::Leftovers leftovers_ = parts_.local.leftovers();

@@ -297,7 +297,7 @@ class LocalState {
       absences_.erase(fill.key, removed.absences);
     }
     const Instant expiry = clock().expiry(fill.start, fill.ttl);
-    fill.node->set_expiry(is_value && expiry > now ? after(expiry, grace_) : expiry);
+    fill.node->set_expiry(is_value && fill.ttl > Duration{0} ? after(expiry, grace_) : expiry);
     *tier.type().birth_of(*fill.node) = birth_at(fill.start - fill.age.count());
     tier.insert(fill.key, fill.node, fill.weight, now,
                 is_value ? removed.values : removed.absences);

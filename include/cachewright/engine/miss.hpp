@@ -41,7 +41,7 @@ struct Miss : Fill, HashLink {
 
   explicit Miss(const AnyKey& its_key) noexcept : Fill{{its_key}}, HashLink{its_key.hash} {}
   Miss(Miss&&) = default;
-  [[gnu::noinline]] ~Miss() {}  // NOLINT(modernize-use-equals-default): compiled once, so.
+  [[gnu::noinline]] ~Miss() {}  // NOLINT(modernize-use-equals-default)
 
   Role role = Role::undecided;
   bool is_counted = false;

@@ -109,7 +109,8 @@ class PostponedWrites {
     lock.unlock();
     if (remote_ != nullptr && !remote_->try_clear()) return false;
     lock.lock();
-    if ((clearings_ -= asked) == 0) lifted = std::move(clearing_fence_);
+    clearings_ -= asked;
+    if (clearings_ == 0) lifted = std::move(clearing_fence_);
     return true;
   }
 

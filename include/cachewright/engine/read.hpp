@@ -30,7 +30,7 @@ class Read {
         leader_{parts, source, mode, call, context, now},
         tier_{parts.remote != nullptr ? parts.remote->begin_read(leader_) : nullptr} {}
 
-  [[gnu::noinline]] ~Read() {}  // NOLINT(modernize-use-equals-default): compiled once, so.
+  [[gnu::noinline]] ~Read() {}  // NOLINT(modernize-use-equals-default)
 
   /// What encloses the calls that its loader and its hooks make.
   [[nodiscard]] Leader& leader() noexcept { return leader_; }
@@ -144,6 +144,7 @@ class Read {
 
   /// Claims the keys of the next load.
   Misses take_batch(Misses& unloaded, std::size_t most) {
+    leader_.call().require_not_stopped();
     const Misses batch = unloaded.first(std::min(most, unloaded.size()));
     unloaded = unloaded.subspan(batch.size());
     for (const Miss* miss : batch) {

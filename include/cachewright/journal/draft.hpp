@@ -22,8 +22,8 @@ class Draft {
   static constexpr const char* suffix = "-new";
 
   /// Keeps the `id`, `settled` and `unsynced_since` of `header`, and the permissions of `old`.
-  Draft(const std::filesystem::path& path, const DiskFile& old, const Header& header)
-      : path_{path},
+  Draft(std::filesystem::path path, const DiskFile& old, const Header& header)
+      : path_{std::move(path)},
         contents_{std::make_shared<const DiskFile>(own_path_, O_RDWR | O_CREAT | O_TRUNC), header,
                   first_frame, header.settled} {
     if (!contents_.file->try_lock()) throw DiskFailure{EBUSY};

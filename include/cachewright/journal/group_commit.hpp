@@ -8,6 +8,7 @@
 
 #include "cachewright/core/error.hpp"
 #include "cachewright/ports/change_log.hpp"
+#include "cachewright/runtime/system.hpp"
 
 namespace cachewright::detail::journal {
 

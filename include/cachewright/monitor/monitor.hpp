@@ -41,16 +41,19 @@ class Monitor {
         : hook_{hook}, kind_{kind}, stopwatch_{latencies, static_cast<bool>(hook)} {}
 
     void end(std::size_t keys, const std::exception_ptr& error) noexcept {
-      const std::chrono::nanoseconds duration = stopwatch_.stop();
-      if (hook_) tell(keys, error, duration);
+      const std::chrono::nanoseconds duration = stop();
+      if (hook_) report(hook_, event(keys, error, duration));
+    }
+
+    /// Instead of `end`, for a caller that tells the hook later.
+    std::chrono::nanoseconds stop() noexcept { return stopwatch_.stop(); }
+
+    [[nodiscard]] Event event(std::size_t keys, const std::exception_ptr& error,
+                              std::chrono::nanoseconds duration) const noexcept {
+      return {kind_, kind_ == Event::Kind::load ? "load" : "write", error, keys, duration};
     }
 
    private:
-    [[gnu::noinline]] void tell(std::size_t keys, const std::exception_ptr& error,
-                                std::chrono::nanoseconds duration) const noexcept {
-      report(hook_, {kind_, kind_ == Event::Kind::load ? "load" : "write", error, keys, duration});
-    }
-
     const EventHook& hook_;
     Event::Kind kind_;
     Latencies::Stopwatch stopwatch_;

@@ -37,7 +37,8 @@ CACHEWRIGHT_INLINE void SharedEntries::run_all(TierRequests requests) {
   std::exception_ptr timeout;
   for (TierRequest* request : requests) {
     try {
-      if (!(request->failure = timeout)) run(*request);
+      request->failure = timeout;
+      if (!timeout) run(*request);
     } catch (const Timeout&) {
       request->failure = timeout = std::current_exception();
     } catch (...) {

@@ -53,7 +53,7 @@ class CommandConnection : public PrimaryConnection {
     }
   }
 
-  [[nodiscard]] bool is_usable() const noexcept { return queued_ == 0 && Connection::is_usable(); }
+  [[nodiscard]] bool is_usable() const noexcept { return out_.empty() && Connection::is_usable(); }
 
   ScriptHashes hashes;
 

@@ -30,7 +30,11 @@ class Pool {
   using Open = std::function<std::unique_ptr<Connection>()>;
 
   Pool(std::string server, std::size_t size, Duration timeout, Open open)
-      : server_{std::move(server)}, timeout_{timeout}, open_{std::move(open)}, available_{size} {
+      : server_{std::move(server)},
+        timeout_{timeout},
+        open_{std::move(open)},
+        size_{size},
+        available_{size} {
     require(size > 0, "connections must be positive");
     require(timeout > Duration{0}, "timeout must be positive");
   }
@@ -43,6 +47,7 @@ class Pool {
         !returned_.wait_until(lock, deadline_in(timeout_), [&] { return available_ > 0; })) {
       throw Timeout{server_ + ": timed out waiting for a free connection"};
     }
+    idle_.reserve(size_ - available_ + idle_.size() + 1);  // So that giving back needs no memory.
     --available_;
     const GiveBack ticket{this, era_};
     if (!idle_.empty()) {
@@ -83,6 +88,7 @@ class Pool {
   const std::string server_;
   const Duration timeout_;
   const Open open_;
+  const std::size_t size_;
   const HomeProcess home_;
   std::mutex mutex_;  // Guards all below.
   std::condition_variable returned_;

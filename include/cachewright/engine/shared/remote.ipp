@@ -53,7 +53,8 @@ class TierRemote final : public Remote {
     if (!link_.has_succeeded(request)) return false;
     neighbours_->tell(everything_, &notices_);
     const std::lock_guard lock{mutex_};
-    if ((owed_clearings_ -= owed) == 0) unsettled_.reset();
+    owed_clearings_ -= owed;
+    if (owed_clearings_ == 0) unsettled_.reset();
     return true;
   }
 

@@ -109,7 +109,8 @@ class TierRead final : public SharedRead {
     tag_version_ = parts_.local.tags().version();
     return ask_about(select_if(leaders, [&](Miss& miss) {
       if (miss.role != Role::leader) return false;
-      if (!miss.remote) miss.remote.reset(new TierEntry{parts_.type.text_of(miss.key)});
+      if (!miss.remote)
+        miss.remote = std::make_unique<TierEntry>(TierEntry{parts_.type.text_of(miss.key)});
       if (std::exchange(miss.is_looked_up, true)) return false;
       miss.is_fenced = miss.is_fenced || neighbours_.is_unsettled(miss.remote->key, miss.tags);
       return !miss.is_fenced && !has_failed_;
@@ -124,14 +125,16 @@ class TierRead final : public SharedRead {
       if (entry.state != State::present || (is_due && leader_.mode().is_refresh)) continue;
       if (!entry.tags.empty() && entry.tags != miss->tags && !depend_on_stored_tags(*miss))
         continue;
-      if (entry.bytes && !(miss->node = parts_.type.decode(*miss, *entry.bytes))) continue;
+      if (entry.bytes) miss->node = parts_.type.decode(*miss, *entry.bytes);
+      if (entry.bytes && !miss->node) continue;
       const Settings& settings = parts_.settings;
       parts_.rules.weigh(*miss);
       miss->start = leader_.now();
       miss->age = entry.age;
-      miss->ttl = std::min(entry.ttl, !entry.bytes           ? settings.absent_ttl
-                                      : settings.has_ttl_for ? never
-                                                             : settings.ttl);
+      // One that is just expiring is still kept for `stale_if_error`.
+      miss->ttl = std::min(std::max(entry.ttl, Duration{1}), !entry.bytes ? settings.absent_ttl
+                                                             : settings.has_ttl_for ? never
+                                                                                    : settings.ttl);
       miss->ticket = ticket_;
       parts_.monitor.add(Tally::remote_hit);
       leader_.publish(*miss);
