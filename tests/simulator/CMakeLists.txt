@@ -3,7 +3,8 @@ if(CMAKE_CXX_FLAGS_DEBUG MATCHES "sanitize=thread")
   return()
 endif()
 
-add_executable(simulator allocation.cpp main.cpp world.cpp)
+add_executable(simulator main.cpp world.cpp)
+target_include_directories(simulator PRIVATE ..)
 target_link_libraries(simulator PRIVATE cachewright::journal)
 
 set(seeds 1000)

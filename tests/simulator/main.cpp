@@ -14,6 +14,7 @@
 #include "behind_story.hpp"
 #include "busy_story.hpp"
 #include "calm_stories.hpp"
+#include "support/failing_new.hpp"
 
 namespace simulator {
 namespace {
@@ -38,7 +39,9 @@ bool passes(std::uint64_t seed, bool tells) {
   const pid_t child = fork();
   if (child == 0) {
     alarm(30);
-    (new World{seed, tells})->run([&] { tell_a_story(directory); });
+    world = new World{seed, tells};
+    support::fails_allocation = [] { return world->fails_allocation(); };
+    world->run([&] { tell_a_story(directory); });
     _exit(0);
   }
   int status = 1;
