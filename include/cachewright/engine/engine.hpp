@@ -120,6 +120,9 @@ class Engine : Counted {
 
   static void destroy(const Counted* engine) noexcept;
 
+  Ref<Node> find_value(const AnyKey& key, Instant now);
+  Ref<Node> read_missed(const AnyKey& key, Instant now, Source* source, bool is_fresh);
+
   alignas(cache_line) const std::unique_ptr<RowType> type_;  // Away from the count.
   const std::unique_ptr<Source> source_;
   const Settings settings_;

@@ -167,23 +167,32 @@ CACHEWRIGHT_INLINE const Parts& Engine::parts() const noexcept {
   return inside_->parts();
 }
 
-[[gnu::noinline]] CACHEWRIGHT_INLINE bool Engine::peek(const AnyKey& key, Instant now,
-                                                       Ref<Node>& value) {
+/// The hits that the inline path leaves: of tagged values, of those due for a refresh, and while
+/// reads are observed.
+[[gnu::noinline]] CACHEWRIGHT_INLINE Ref<Node> Engine::find_value(const AnyKey& key, Instant now) {
   if (trust_.is_observed()) inside_->extensions().on_read(key);
-  LocalState& local = parts().local;
-  Ref<Node> absence;
-  if (!local.is_trusted(now) || !local.find(key, now, Duration{0}, value, absence)) return false;
-  if (value && parts().refresher != nullptr) refresh_if_due(parts(), key, *value, now);
-  return true;
+  const bool may_hit = trust_.holds(values_.clock().system_time(now)) && values_.may_have(key.hash);
+  Ref<Node> value =
+      may_hit ? values_.find(key, now + settings_.stale_if_error.count()) : Ref<Node>{};
+  if (value && settings_.refresh_ahead > Duration{0}) refresh_if_due(parts(), key, *value, now);
+  return value;
 }
 
-[[gnu::noinline]] CACHEWRIGHT_INLINE Ref<Node> Engine::read(const AnyKey& key, Instant now,
-                                                            Source* source, bool is_fresh) {
-  Ref<Node> value;
+CACHEWRIGHT_INLINE bool Engine::peek(const AnyKey& key, Instant now, Ref<Node>& value) {
+  value = find_value(key, now);
+  return value || (parts().local.is_trusted(now) && parts().local.find_absence(key, now));
+}
+
+CACHEWRIGHT_INLINE Ref<Node> Engine::read(const AnyKey& key, Instant now, Source* source,
+                                          bool is_fresh) {
   if (is_fresh && trust_.is_observed()) inside_->extensions().on_read(key);
-  if (!is_fresh && (trust_.is_observed() || parts().local.may_have(key.hash)) &&
-      peek(key, now, value))
-    return value;
+  Ref<Node> value = is_fresh ? Ref<Node>{} : find_value(key, now);
+  if (!value) value = read_missed(key, now, source, is_fresh);
+  return value;
+}
+
+[[gnu::noinline]] CACHEWRIGHT_INLINE Ref<Node> Engine::read_missed(const AnyKey& key, Instant now,
+                                                                   Source* source, bool is_fresh) {
   require_here();
   const Pin alive = keep();
   std::optional<std::string> text;

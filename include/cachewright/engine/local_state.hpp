@@ -74,15 +74,9 @@ class LocalState {
     return trust_.holds(clock().system_time(now));
   }
 
-  /// Whether the key has a value that lives for over `margin` yet, or an absence. Counts a hit.
-  [[nodiscard]] bool find(const AnyKey& key, Instant now, Duration margin, Ref<Node>& value,
-                          Ref<Node>& absence) {
-    return may_have(key.hash) && search(key, now, margin, value, absence);
-  }
-
-  /// False for most keys that have no entry.
-  [[nodiscard]] bool may_have(std::uint64_t hash) const noexcept {
-    return values_.may_have(hash) || may_have_absence(hash);
+  /// The key's entry for "no such row", if it has one. Counts a hit.
+  [[nodiscard]] Ref<Node> find_absence(const AnyKey& key, Instant now) {
+    return may_have_absence(key.hash) ? absences_.find(key, now) : Ref<Node>{};
   }
 
   /// A value that may have expired, within `stale_if_error`.
@@ -134,15 +128,18 @@ class LocalState {
     return status;
   }
 
-  /// Answers the miss from this tier, as `find` does, unless `margin` is `never`. Otherwise makes
-  /// it a follower, with the caller's `ticket`, or else the leader.
+  /// Answers the miss from this tier, with an absence or a value that lives for over `margin` yet,
+  /// unless that is `never`. Otherwise makes it a follower, with the caller's `ticket`, or else the
+  /// leader.
   [[gnu::always_inline]] void claim(Miss& miss, Instant now, Duration margin,
                                     std::optional<std::uint64_t>& ticket) {
     Shard& shard = shard_of(miss.hash());
     Ref<Node> absence;  // Released after the lock, as that can run destructors.
     const std::lock_guard lock{shard.mutex};
     // Again, now under the lock: a load may have ended since the caller looked.
-    if (margin != never && find(miss.key, now, margin, miss.result, absence)) {
+    const bool may_hit =
+        margin != never && (values_.may_have(miss.hash()) || may_have_absence(miss.hash()));
+    if (may_hit && search(miss.key, now, margin, miss.result, absence)) {
       miss.role = Role::done;
       return;
     }
@@ -241,7 +238,7 @@ class LocalState {
   [[gnu::noinline]] bool search(const AnyKey& key, Instant now, Duration margin, Ref<Node>& value,
                                 Ref<Node>& absence) {
     value = values_.find(key, now + (grace_ + margin).count());
-    if (!value && may_have_absence(key.hash)) absence = absences_.find(key, now);
+    if (!value) absence = find_absence(key, now);
     return value || absence;
   }
 
