@@ -138,6 +138,13 @@ class Journal final : public detail::ChangeLog {
   }
 
   void settle(const detail::Progress& progress) override { backlog().settle(progress); }
+
+  void require_saved() override {
+    if (backlog().try_save()) return;
+    throw WriteError{Outcome::not_applied,
+                     "the journal " + storage().path().string() + " cannot note what was flushed"};
+  }
+
   void supersede(const std::string& row) override { backlog().supersede(row); }
 
   bool has_set_aside(const std::string& row, detail::Fate fate) override {

@@ -245,4 +245,16 @@ TEST_F(OnDisk, ADiskThatTakesNoWriteAtAllStillLetsTheBacklogDrain) {
   EXPECT_EQ(pending_after_power_cut(), 0U);
 }
 
+TEST_F(OnDisk, AWriteIsRefusedWhileACrashWouldRepeatOlderChangesOverIt) {
+  Behind cache = open_idle();
+  cache.put(1, "older");
+  disk.refuses_all = true;
+  const auto write = [&] { cache.write(1, [&] { store.set(1, "newer"); }); };
+  EXPECT_THAT(write, fails_as(cw::Outcome::not_applied));
+  disk.refuses_all = false;
+  write();
+  EXPECT_EQ(store.peek(1), "newer");
+  EXPECT_EQ(pending_after_power_cut(), 0U);
+}
+
 }  // namespace support::disk_test

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "cachewright/core/scoped.hpp"
 #include "cachewright/journal/storage.hpp"
 #include "cachewright/runtime/clock.hpp"
 
@@ -138,10 +139,20 @@ class Backlog {
     Refusals refusals;
     for (const Refusal& refusal : progress.refusals)
       refusals.emplace(refusal.replaced_from, &refusal);
-    if (progress.is_of_retry) settle_waiting(progress, refusals);
-    if (progress.last > front_number()) settle_line(progress.last, refusals);
-    save();
+    {
+      const OnExit saving{[&] { save(); }};  // Also what was done before a failure.
+      if (progress.is_of_retry) settle_waiting(progress, refusals);
+      if (progress.last > front_number()) settle_line(progress.last, refusals);
+    }
     tidy();
+  }
+
+  /// Returns whether the file has all that was settled.
+  [[nodiscard]] bool try_save() {
+    if (is_saved_) return true;
+    const std::lock_guard lock{storage.upkeep};
+    save();
+    return is_saved_;
   }
 
   void supersede(const std::string& row) {
@@ -185,9 +196,13 @@ class Backlog {
     return first_frame + line.end - line.front + storage.aside().bytes();
   }
 
-  void save() {
-    storage.attempt("cannot note what was flushed, so a crash would repeat it",
-                    [&] { storage.save(); });
+  void save() noexcept {
+    bool has_saved = false;
+    storage.attempt("cannot note what was flushed, so a crash would repeat it", [&] {
+      storage.save();
+      has_saved = true;
+    });
+    is_saved_ = has_saved;
   }
 
   void settle_waiting(const Progress& progress, const Refusals& refusals) {
@@ -295,6 +310,7 @@ class Backlog {
   bool is_merging_worthwhile_ = false;
   Instant failed_until_ = 0;
   std::atomic<std::uint64_t> merge_at_{small_file};
+  std::atomic<bool> is_saved_{true};
   std::atomic<bool> is_tidy_due_{false};
   std::atomic<bool> needs_room_{false};
   std::mutex room_mutex_;

@@ -91,6 +91,9 @@ class ChangeLog {
   /// the disk fails, that is a warning, and a later call writes it.
   virtual void settle(const Progress& progress) = 0;
 
+  /// Writes what `settle` could not. Throws `WriteError` (`not_applied`) if it still cannot.
+  virtual void require_saved() = 0;
+
   /// The row has been written past the log, so its dead letters must never be retried.
   virtual void supersede(const std::string& row) = 0;
 

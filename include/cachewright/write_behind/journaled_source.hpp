@@ -64,6 +64,7 @@ class JournaledSource final : public Source {
     const std::vector<std::string> rows = row_names(keys);
     turns_.take(unit, as_keys(rows), true, timeout);
     flush_first(log_->mark(), rows, timeout);
+    log_->require_saved();  // Or a crash would repeat those changes over the write.
   }
 
   void after_write(UnitOfWork& unit, AnyKeys keys) override {
