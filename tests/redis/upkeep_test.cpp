@@ -130,11 +130,12 @@ TEST_F(Upkeep, ATagLastsAsLongAsItsEntry) {
 TEST_F(Upkeep, AFullRedisLeavesTheInProcessTierWorking) {
   const auto one_tag = [](int) { return std::vector<cw::Tag>{{"tag"}}; };
   for (const bool has_tags : {false, true}) {
-    server.command({"CONFIG", "SET", "maxmemory", "1"});
     Options options = shared();
     if (has_tags) options.tags_for = one_tag;
     Reading cache{std::ref(store), options};
     Through writer{std::ref(store), shared()};
+    // Only now, since a full Redis 8.8 refuses a new subscription.
+    server.command({"CONFIG", "SET", "maxmemory", "1"});
     store.loads = 0;
     for (int read = 0; read < 10; ++read) static_cast<void>(cache.get(1));
     EXPECT_EQ(store.loads, 1);
