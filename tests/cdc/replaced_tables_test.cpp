@@ -114,12 +114,14 @@ TEST_F(ReplacedTables, AreNoticedAfterAKafkaConsumerWasDown) {
   if (cw::detail::thread_sanitizer) GTEST_SKIP() << "it crashes on librdkafka's C11 threads";
   const auto emptied = follow_new("emptied");
   const auto kept = follow_new("kept");
+  const auto unrecorded = follow_new("unrecorded");
   MockKafka kafka{1};
   const auto run_until_change = [&](int id) {
     const auto tier = std::make_shared<Recorder>();
     cw::Cdc own{db};
     own.follow(emptied, {"emptied", {"id"}});
     own.follow(kept, {"kept", {"id"}});
+    if (id == 2) own.follow(unrecorded, {"unrecorded", {"id"}});
     own.follow(tier, {"users", {"id"}});
     kafka.publish({change_of_user(id)});
     cw::KafkaSource source{
@@ -134,7 +136,9 @@ TEST_F(ReplacedTables, AreNoticedAfterAKafkaConsumerWasDown) {
   run_until_change(1);
   EXPECT_EQ(emptied->take(), Seen{});
   db.execute("TRUNCATE emptied");
+  db.execute("TRUNCATE unrecorded");
   run_until_change(2);
+  EXPECT_EQ(unrecorded->take(), Seen{"*"});
   EXPECT_EQ(emptied->take(), Seen{"*"});
   EXPECT_EQ(kept->take(), Seen{});
 }

@@ -89,7 +89,7 @@ class TrackedTable {
   }
 
   /// Compares a table's current `mark` with its earlier one in `marks`, which is the marks of
-  /// several tables joined together.
+  /// several tables joined together. Nothing vouches for a table that has none there.
   [[nodiscard]] static bool is_replaced_since(std::string_view marks, std::string_view mark) {
     for (; marks.size() >= 4 * digest_size; marks.remove_prefix(4 * digest_size)) {
       const auto differs = [&](std::size_t part) {
@@ -98,7 +98,7 @@ class TrackedTable {
       };
       if (!differs(0)) return differs(1) || (differs(2) && differs(3));
     }
-    return false;
+    return true;
   }
 
  private:
