@@ -58,6 +58,8 @@ class BusyStory {
     Application& application = applications_.back();
     if (application.client() != nullptr && world->chance(0.5))
       application.client()->faults.notice_delay = 80ms;
+    if (application.client() != nullptr && world->chance(0.5))
+      application.client()->faults.stragglers = 0.2;
     for (int threads = 2 + world->pick(2); threads > 0; --threads) {
       ++running_[&process];
       ++calls_left_;

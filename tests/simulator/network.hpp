@@ -65,6 +65,7 @@ class TierClient final : public cw::SharedTier {
   struct Faults {
     Time round_trip = 1ms;    // At most, and at least half of it.
     Time notice_delay = 1ms;  // At most.
+    double stragglers = 0;    // The share of messages that whole writes may overtake.
     double lost_replies = 0;
     Time cut_until{0};
     bool is_refused = false;  // While it is cut, calls fail at once.
@@ -150,6 +151,7 @@ class TierClient final : public cw::SharedTier {
   [[nodiscard]] bool is_cut() const { return world->time() < faults.cut_until; }
   void travel() const {
     world->sleep(world->between(faults.round_trip / 4, faults.round_trip / 2));
+    if (world->chance(faults.stragglers)) world->sleep(world->between(0ms, 100ms));
   }
 
   void call(cw::detail::FunctionRef<void(cw::SharedTier&)> work) {
