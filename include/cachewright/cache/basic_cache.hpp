@@ -167,7 +167,7 @@ class BasicCache {
     detail::LocalTier& values = engine_->values();
     const std::uint64_t hash = values.prepare_read(key);
     const Instant now = values.clock().now();
-    if (engine_->is_plain(now)) [[likely]] {
+    if (__builtin_expect(engine_->is_plain(now), 1) || observe(key, hash, now)) {
       if (auto hit = values.find_quickly<Node, Eviction>(hash, key, engine_->hit_time(now)))
           [[likely]] {
         return Node::value_of(std::move(hit));
@@ -181,7 +181,10 @@ class BasicCache {
                                                detail::Source* source, bool is_fresh = false);
 
   [[nodiscard]] Ref<Value> read_fresh(KeyView<Key> key, detail::Source* source) {
-    return read(key, detail::hash_key(key), engine_->values().clock().now(), source, true);
+    const std::uint64_t hash = detail::hash_key(key);
+    const Instant now = engine_->values().clock().now();
+    observe(key, hash, now);
+    return read(key, hash, now, source, true);
   }
 
   /// Static, for calls that go on after the cache is destroyed.
@@ -218,6 +221,10 @@ class BasicCache {
   }
 
  private:
+  [[gnu::noinline]] bool observe(KeyView<Key> key, std::uint64_t hash, Instant now) {
+    return engine_->observe(detail::any_view<Key>(key, hash), now);
+  }
+
   /// Before the engine is let go, since a background load or hook may use this cache.
   void stop() noexcept {
     if (engine_) engine_->stop();

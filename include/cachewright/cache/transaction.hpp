@@ -2,7 +2,6 @@
 
 #include <concepts>
 
-#include "cachewright/core/scoped.hpp"
 #include "cachewright/engine/unit_of_work.hpp"
 
 namespace cachewright {
@@ -18,8 +17,7 @@ namespace cachewright {
 template <std::invocable Work>
 decltype(auto) transaction(Work&& work) {
   return detail::UnitOfWork::run([&](detail::UnitOfWork& unit) -> decltype(auto) {
-    unit.count_transaction(+1);
-    const detail::OnExit leaving{[&] { unit.count_transaction(-1); }};
+    const auto inside = unit.as_transaction();
     return work();
   });
 }

@@ -47,7 +47,11 @@ class Cdc {
   /// Returns false if it was stopped with changes unapplied, which a pipe cannot deliver again.
   bool run(detail::cdc::ChangeSource& source, const std::stop_token& stop = {}) {
     const bool needs_detector = source.may_omit_statements();
-    needs_detector ? detector_.start() : detector_.stop();
+    if (needs_detector) {
+      detector_.start();
+    } else {
+      detector_.stop();
+    }
     const bool is_complete = follow_source(source, stop, needs_detector);
     detector_.stop();
     return is_complete;

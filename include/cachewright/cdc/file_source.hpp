@@ -45,7 +45,11 @@ class FileSource final : public detail::cdc::ChangeSource {
       line_ = line;
       decoder_.decode({message}, sink, [&] { return where(); });
     };
-    size > 0 ? splitter_.feed(chunk, take) : splitter_.finish(take);
+    if (size > 0) {
+      splitter_.feed(chunk, take);
+    } else {
+      splitter_.finish(take);
+    }
     return size > 0 ? Flow::delivered : Flow::ended;
   }
 

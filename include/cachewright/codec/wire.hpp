@@ -26,7 +26,7 @@ enum class Kind : std::uint8_t {
 
 inline constexpr int max_nesting = 128;
 
-inline void write_head(std::string& out, Kind kind, std::uint64_t number) {
+[[gnu::noinline]] inline void write_head(std::string& out, Kind kind, std::uint64_t number) {
   out += static_cast<char>(kind);
   for (; number >= 0x80; number >>= 7) out += static_cast<char>(number | 0x80);
   out += static_cast<char>(number);

@@ -32,8 +32,9 @@ class AsyncCall : public Call, public WorkQueue::Item, private Latch::Waiter {
   [[nodiscard]] bool has_thread() const noexcept final { return has_thread_; }
 
   bool try_take_thread() noexcept final {
-    if (!has_thread_ && thread_.try_take()) queue_.note_blocking(has_thread_ = true);
-    return has_thread_;
+    if (!thread_.try_take()) return false;
+    if (!std::exchange(has_thread_, true)) queue_.note_blocking(true);
+    return true;
   }
 
   Procedure take_thread() final {
@@ -44,7 +45,7 @@ class AsyncCall : public Call, public WorkQueue::Item, private Latch::Waiter {
   }
 
   void leave_thread() noexcept final {
-    if (has_thread_) queue_.note_blocking(has_thread_ = false);
+    if (std::exchange(has_thread_, false)) queue_.note_blocking(false);
     thread_.give_back();
   }
 
@@ -87,8 +88,12 @@ class AsyncCall : public Call, public WorkQueue::Item, private Latch::Waiter {
 
   void suspend(std::coroutine_handle<> procedure, Latch& latch, Deadline until) final {
     const bool has_deadline = until != Deadline::max();
-    if (has_deadline)
-      timer_.emplace(Clock{nullptr}, Work::user_code, [this] { return wake(), end_of_time; });
+    if (has_deadline) {
+      timer_.emplace(Clock{nullptr}, Work::user_code, [this] {
+        wake();
+        return end_of_time;
+      });
+    }
     suspended_ = procedure;
     latch_ = &latch;
     until_ = until;

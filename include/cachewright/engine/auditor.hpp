@@ -11,12 +11,12 @@ namespace cachewright::detail {
 /// Compares a sample of the cached entries that are read with the store, in the background.
 class Auditor {
  public:
-  Auditor(const Parts& parts, Source& source, Trust& trust, AreEqual are_equal)
-      : parts_{parts}, source_{source}, trust_{trust}, are_equal_{are_equal} {}
+  Auditor(const Parts& parts, Source& source, AreEqual are_equal)
+      : parts_{parts}, source_{source}, are_equal_{are_equal} {}
 
   void set_share(double share) noexcept {
     const bool was_on = share_.exchange(share) > 0;
-    if (was_on != (share > 0)) trust_.count_observer(!was_on);
+    if (was_on != (share > 0)) parts_.trust.count_observer(!was_on);
   }
 
   void on_read(const AnyKey& key) {
@@ -75,7 +75,6 @@ class Auditor {
 
   const Parts& parts_;
   Source& source_;
-  Trust& trust_;
   const AreEqual are_equal_;
   std::atomic<double> share_{0};
   std::atomic<bool> is_stopped_{false};

@@ -61,7 +61,7 @@ class Engine : Counted {
 
   /// Returns once no loader or hook is running in the background, or will.
   void stop() noexcept;
-  [[nodiscard]] bool is_stopped() const noexcept { return is_stopped_.load(); }
+  [[nodiscard]] const std::atomic<bool>& is_stopped() const noexcept { return is_stopped_; }
   [[nodiscard]] Pin keep() const noexcept { return Pin::share(*this, destroy); }
 
   /// Throws in a forked child.
@@ -76,6 +76,10 @@ class Engine : Counted {
   [[nodiscard, gnu::always_inline]] bool is_plain(Instant now) const noexcept {
     return trust_.is_plain(values_.clock().system_time(now));
   }
+
+  /// Where it is not plain: shows a read to the audit and the sample, and returns whether the
+  /// in-process tier may answer.
+  bool observe(const AnyKey& key, Instant now);
 
   /// A value that is found at this time has not expired, and is not due for a refresh.
   [[nodiscard]] Instant hit_time(Instant now) const noexcept { return now + margin_.count(); }

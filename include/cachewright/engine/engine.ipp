@@ -10,33 +10,36 @@
 #include "cachewright/engine/extensions.hpp"
 #include "cachewright/engine/filter_build.hpp"
 #include "cachewright/engine/read.hpp"
-#include "cachewright/engine/write.hpp"
+#include "cachewright/engine/write_in_unit.hpp"
 #include "cachewright/monitor/sampler.hpp"
 #include "cachewright/ports/store_notices.hpp"
 
 namespace cachewright::detail {
 
-/// The parts that a hit has no need of.
+/// Owns the parts that a hit has no need of.
 class Engine::Inside {
  public:
-  [[gnu::cold]] explicit Inside(Engine& engine)
+  [[gnu::cold]] Inside(Engine& engine, const RowType& type, Monitor& monitor, Trust& trust)
       : engine_{engine},
-        remote_{settings_.remote == nullptr
-                    ? nullptr
-                    : settings_.remote->attach({settings_, *engine.type_, rules_, local_,
-                                                engine.trust_, *engine.monitor_})},
-        refresher_{settings_.refresh_ahead > Duration{0} ? make_refresher() : nullptr} {}
+        rules_{settings_, type, engine.source()},
+        local_{settings_, type, engine.values(), trust},
+        parts_{settings_,      type,      rules_, monitor, trust, local_, load_limit_.permits(),
+               store_breaker_, postponed_},
+        remote_{settings_.remote != nullptr ? settings_.remote->attach(parts_) : nullptr},
+        refresher_{settings_.refresh_ahead > Duration{0} ? make_refresher() : nullptr} {
+    parts_.remote = remote_.get();
+    parts_.refresher = refresher_.get();
+  }
   [[gnu::cold]] ~Inside() {}  // NOLINT(modernize-use-equals-default)
 
   [[nodiscard]] const Parts& parts() const noexcept { return parts_; }
-  [[nodiscard]] const LoadLimit& load_limit() const noexcept { return load_limit_; }
   [[nodiscard]] Extensions& extensions() noexcept { return extensions_; }
 
   [[gnu::cold]] void listen_to_store() {
     const Source::OnChange on_change = [this](AnyKeys keys, bool everything) {
       engine_.invalidate({keys, {}, everything});
     };
-    if (engine_.source_) store_subscription_ = engine_.source_->listen(on_change);
+    if (engine_.source() != nullptr) store_subscription_ = engine_.source()->listen(on_change);
     if (store_subscription_) return;
     store_subscription_ = caches_of_unknown_source().add(
         {settings_.max_staleness, [this] { engine_.invalidate({.everything = true}); }});
@@ -56,66 +59,28 @@ class Engine::Inside {
     const Duration window = settings_.refresh_ahead;
     BackgroundKeys::Pace pace{
         refreshing_threads, {}, std::min(window / 16, Duration{50}), window / 4};
-    if (engine_.source_->can_batch()) pace.between_batches = pace.rest;
-    return new BackgroundKeys{*settings_.key_type, local_.clock(), pace,
-                              [this](AnyKeys keys) {
-                                Call call{settings_.timeout, &engine_.is_stopped_};
-                                read_all(parts_, *engine_.source_, {.is_refresh = true}, call, {},
-                                         keys, {});
-                              },
-                              engine_.monitor_->problems()};
+    if (engine_.source()->can_batch()) pace.between_batches = pace.rest;
+    const auto refresh = [this](AnyKeys keys) {
+      Call call{settings_.timeout, &engine_.is_stopped()};
+      read_all(parts_, *engine_.source(), {.is_refresh = true}, call, {}, keys, {});
+    };
+    return new BackgroundKeys{*settings_.key_type, local_.clock(), pace, refresh,
+                              parts_.monitor.problems()};
   }
 
   Engine& engine_;
-  const Settings& settings_ = engine_.settings_;
+  const Settings& settings_ = engine_.settings();
   const LoadLimit load_limit_ =
       settings_.load_limit != nullptr ? *settings_.load_limit : LoadLimit{};
-  const RowRules rules_{settings_, *engine_.type_, engine_.source_.get()};
-  LocalState local_{settings_, *engine_.type_, engine_.values_, engine_.trust_};
+  const RowRules rules_;
+  LocalState local_;
   Breaker store_breaker_{"the store", local_.clock(), 2, Duration{1000}};
+  Parts parts_;
   const std::unique_ptr<Remote> remote_;
   PostponedWrites postponed_{settings_, local_, remote_.get()};
   const std::unique_ptr<BackgroundKeys> refresher_;
-  const Parts parts_{settings_,     *engine_.type_,        rules_,         *engine_.monitor_,
-                     local_,        load_limit_.permits(), store_breaker_, postponed_,
-                     remote_.get(), refresher_.get()};
   Extensions extensions_;
   std::shared_ptr<void> store_subscription_;
-};
-
-/// A cache's part in a unit of work.
-class WriteInUnit final : public UnitOfWork::Part {
- public:
-  WriteInUnit(const void* owner, const Engine& engine)
-      : Part{owner},
-        engine_{engine.keep()},
-        call_{engine.settings().timeout},
-        write_{engine.parts()} {}
-
-  static void* operator new(std::size_t size) { return take_block(size); }
-  static void operator delete(void* block, std::size_t size) noexcept { give_block(block, size); }
-
-  [[nodiscard, gnu::noinline]] static WriteInUnit& of(UnitOfWork& unit, const Engine& engine) {
-    engine.require_here();
-    return unit.part_of<WriteInUnit>(&engine, engine);
-  }
-
-  [[gnu::noinline]] void add(const Targets& targets, Write::When when) {
-    write_.add(call_, targets, when).check();
-  }
-
-  Ref<Node> offer(const AnyKey& key, OwnedNode row, bool may_cache) {
-    return write_.offer(key, std::move(row), may_cache);
-  }
-
-  void finish(const UnitOfWork& unit) override {
-    write_.finish(call_, unit.may_land_later()).check();
-  }
-
- private:
-  const Pin engine_;
-  Call call_;
-  Write write_;
 };
 
 CACHEWRIGHT_INLINE bool is_in_a_loader() noexcept {
@@ -133,7 +98,7 @@ CACHEWRIGHT_INLINE bool is_in_a_loader() noexcept {
       margin_{settings_.stale_if_error + settings.refresh_ahead},
       values_{{*settings.value_type, settings.make_strategy, settings.capacity,
                settings.has_weigher, settings.clock, settings.on_removal, &monitor_->problems()}},
-      inside_{new Inside{*this}} {}
+      inside_{new Inside{*this, *type_, *monitor_, trust_}} {}
 
 [[gnu::cold]] CACHEWRIGHT_INLINE Engine::~Engine() = default;
 
@@ -167,10 +132,14 @@ CACHEWRIGHT_INLINE const Parts& Engine::parts() const noexcept {
   return inside_->parts();
 }
 
-/// The hits that the inline path leaves: of tagged values, of those due for a refresh, and while
-/// reads are observed.
-[[gnu::noinline]] CACHEWRIGHT_INLINE Ref<Node> Engine::find_value(const AnyKey& key, Instant now) {
+CACHEWRIGHT_INLINE bool Engine::observe(const AnyKey& key, Instant now) {
   if (trust_.is_observed()) inside_->extensions().on_read(key);
+  return trust_.holds(values_.clock().system_time(now));
+}
+
+/// The hits that the inline path leaves, such as those of tagged values and of those due for a
+/// refresh.
+[[gnu::noinline]] CACHEWRIGHT_INLINE Ref<Node> Engine::find_value(const AnyKey& key, Instant now) {
   const bool may_hit = trust_.holds(values_.clock().system_time(now)) && values_.may_have(key.hash);
   Ref<Node> value =
       may_hit ? values_.find(key, now + settings_.stale_if_error.count()) : Ref<Node>{};
@@ -185,7 +154,6 @@ CACHEWRIGHT_INLINE bool Engine::peek(const AnyKey& key, Instant now, Ref<Node>& 
 
 CACHEWRIGHT_INLINE Ref<Node> Engine::read(const AnyKey& key, Instant now, Source* source,
                                           bool is_fresh) {
-  if (is_fresh && trust_.is_observed()) inside_->extensions().on_read(key);
   Ref<Node> value = is_fresh ? Ref<Node>{} : find_value(key, now);
   if (!value) value = read_missed(key, now, source, is_fresh);
   return value;
@@ -210,8 +178,9 @@ CACHEWRIGHT_INLINE void Engine::read_many(AnyKeys keys, Source* source,
                                           std::span<Ref<Node>> results) {
   require_here();
   const Pin alive = keep();
-  for (const AnyKey& key : trust_.is_observed() ? keys : AnyKeys{})
-    inside_->extensions().on_read(key);
+  if (trust_.is_observed()) {
+    for (const AnyKey& key : keys) inside_->extensions().on_read(key);
+  }
   Call call{settings_.timeout};
   read_all(parts(), source != nullptr ? *source : *source_, {.jitter = jitter}, call,
            thread_context, keys, results);
@@ -289,9 +258,9 @@ CACHEWRIGHT_INLINE Stats Engine::stats() const {
   stats.removals = tier.removals;
   stats.weight = values_.weight();
   stats.capacity = settings_.capacity;
-  stats.loads_running = inside_->load_limit().running();
-  stats.loads_waiting = inside_->load_limit().waiting();
-  stats.loads_refused = inside_->load_limit().refused();
+  stats.loads_running = parts().permits.running();
+  stats.loads_waiting = parts().permits.waiting();
+  stats.loads_refused = parts().permits.refused();
   stats.is_store_breaker_open = parts().store_breaker.is_open();
   stats.is_local_bypassed = !parts().local.is_trusted(values_.clock().now());
   if (parts().remote != nullptr) parts().remote->add_to(stats);
@@ -324,7 +293,7 @@ CACHEWRIGHT_INLINE void Engine::audit(double share, AreEqual are_equal) {
   require(share >= 0 && share <= 1, "an audit's share must be from 0 to 1");
   require_here();
   inside_->extensions()
-      .get<Auditor>(Extensions::Place::auditor, parts(), *source_, trust_, are_equal)
+      .get<Auditor>(Extensions::Place::auditor, parts(), *source_, are_equal)
       .set_share(share);
 }
 

@@ -18,8 +18,8 @@ class Fence {
   /// If it throws, for lack of memory, it has done nothing. A fence over everything needs none.
   [[gnu::noinline]] Fence(LocalState& local, const Targets& targets)
       : local_{&local}, key_count_{targets.keys.size()}, is_over_everything_{targets.everything} {
-    parts_.reserve(key_count_ + targets.tags.size());
-    if (is_over_everything_) local.clear(+1);
+    parts_.reserve(key_count_ + targets.tags.size());  // So that linked parts never move.
+    if (is_over_everything_) local.fence_everything();
     epoch_ = local.epoch();
     for (const AnyKey& key : targets.keys) local.invalidate(key, &parts_.emplace_back(key.hash));
     for (const std::string& tag : targets.tags)
@@ -47,20 +47,22 @@ class Fence {
   [[gnu::noinline]] void lift(Fill* written) noexcept {
     LocalState* local = std::exchange(local_, nullptr);
     if (local == nullptr) return;
-    for (std::size_t at = 0; at < parts_.size(); ++at)
-      at < key_count_ ? local->lift(parts_[at], written, epoch_) : local->tags().lift(parts_[at]);
-    if (is_over_everything_) local->clear(-1);
+    for (KeyFence& key : keys()) local->lift(key, written, epoch_);
+    for (KeyFence& tag : tags()) local->tags().lift(tag);
+    if (is_over_everything_) local->lift_from_everything();
   }
 
   /// For a write that is over while its fence stays: later reads must not join earlier loads.
   [[gnu::cold]] void end_loads() noexcept {
-    if (is_over_everything_) local_->clear(0);
-    for (std::size_t at = 0; at < parts_.size(); ++at)
-      at < key_count_ ? local_->end_loads(parts_[at])
-                      : local_->tags().invalidate(parts_[at].hash());
+    if (is_over_everything_) local_->clear();
+    for (const KeyFence& key : keys()) local_->end_loads(key);
+    for (const KeyFence& tag : tags()) local_->tags().invalidate(tag.hash());
   }
 
  private:
+  std::span<KeyFence> keys() noexcept { return std::span{parts_}.first(key_count_); }
+  std::span<KeyFence> tags() noexcept { return std::span{parts_}.subspan(key_count_); }
+
   LocalState* local_ = nullptr;
   std::vector<KeyFence> parts_;  // The keys, and then the tags.
   std::size_t key_count_ = 0;

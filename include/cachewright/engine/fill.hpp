@@ -50,13 +50,18 @@ class RowRules {
     if (fill.node && settings_.has_weigher) fill.weight = type_.weight_of(fill);
   }
 
+  /// Also holds for a row that another process cached under other options.
+  [[nodiscard]] Duration longest_ttl(const Fill& fill) const noexcept {
+    if (!fill.node) return settings_.absent_ttl;
+    return settings_.has_ttl_for ? never : settings_.ttl;
+  }
+
   /// Gives a row that was loaded or written at `now` its weight and TTL.
   void prepare(Fill& fill, Instant now, double jitter) const {
     weigh(fill);
     fill.start = now;
-    fill.ttl = !fill.node              ? settings_.absent_ttl
-               : settings_.has_ttl_for ? std::max(type_.ttl_for(fill), Duration{0})
-                                       : settings_.ttl;
+    fill.ttl = longest_ttl(fill);
+    if (fill.node && settings_.has_ttl_for) fill.ttl = std::max(type_.ttl_for(fill), Duration{0});
     if (fill.ttl.count() >= end_of_time) return;
     const auto most = static_cast<std::uint64_t>(static_cast<double>(fill.ttl.count()) * jitter);
     fill.ttl -= Duration{static_cast<Duration::rep>((random_word() >> 41) * most >> 23)};

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <mutex>
 #include <vector>
 
 #include "cachewright/core/any_key.hpp"
 #include "cachewright/core/error.hpp"
 #include "cachewright/core/hash_index.hpp"
-#include "cachewright/runtime/system.hpp"
+#include "cachewright/runtime/call.hpp"
 
 namespace cachewright::detail {
 
@@ -20,6 +21,7 @@ class KeyTurns {
     AnyKey key;
     const void* owner;
     bool is_alone;
+    OwnedKey copy{};  // What `key` refers to, if the turn outlives the caller's key.
   };
 
  public:
@@ -31,11 +33,21 @@ class KeyTurns {
     Turn& operator=(const Turn&) = delete;
     ~Turn() { turns_.leave(uses_); }
 
-    /// Only once, with keys that outlive the turn. Skips those that `owner` has already. Throws
-    /// `WriteError` at the deadline.
-    void take(AnyKeys keys, const void* owner, bool is_alone, Duration timeout) {
-      if (!turns_.enter(keys, owner, is_alone, timeout, uses_))
-        throw WriteError{Outcome::not_applied, "timed out waiting for another write to the key"};
+    /// Only once, with keys that outlive the turn. Throws `WriteError` after the timeout.
+    void take(AnyKeys keys, bool is_alone, Duration timeout) {
+      uses_.reserve(keys.size());
+      for (const AnyKey& key : keys) uses_.push_back({HashLink{key.hash}, key, this, is_alone});
+      turns_.enter(uses_, timeout);
+    }
+
+    /// The same with copies of the keys. Skips those that `owner` has in other turns.
+    void take_copies(AnyKeys keys, const void* owner, bool is_alone, Duration timeout) {
+      uses_.reserve(keys.size());
+      for (const AnyKey& key : keys) {
+        OwnedKey copy = turns_.type().copy(key);
+        uses_.push_back({HashLink{key.hash}, copy.get(), owner, is_alone, std::move(copy)});
+      }
+      turns_.enter(uses_, timeout);
     }
 
    private:
@@ -48,43 +60,53 @@ class KeyTurns {
   [[nodiscard]] const KeyType& type() const noexcept { return type_; }
 
  private:
-  template <std::predicate<const Use&> Matches>
-  [[nodiscard]] bool has_use(const AnyKey& key, Matches matches) const {
-    for (const Use* use = index_.first<Use>(key.hash); use != nullptr;
-         use = HashIndex::after(*use)) {
-      if (matches(*use) && type_.are_equal(use->key, key)) return true;
+  /// Who else uses a key.
+  struct Company {
+    bool has_owner = false;
+    bool has_others = false;
+    bool has_other_alone = false;
+  };
+
+  [[nodiscard]] Company company_of(const Use& own) const {
+    Company found;
+    for (Use* use = index_.first<Use>(own.hash()); use != nullptr; use = HashIndex::after(*use)) {
+      if (use == &own || !type_.are_equal(use->key, own.key)) continue;
+      const bool is_other = use->owner != own.owner;
+      found.has_owner = found.has_owner || !is_other;
+      found.has_others = found.has_others || is_other;
+      found.has_other_alone = found.has_other_alone || (is_other && use->is_alone);
     }
-    return false;
+    return found;
   }
 
-  bool enter(AnyKeys keys, const void* owner, bool is_alone, Duration timeout,
-             std::vector<Use>& uses) {
-    const auto is_own = [&](const Use& use) { return use.owner == owner; };
-    const auto are_open = [&] {
-      return std::ranges::all_of(keys, [&](const AnyKey& key) {
-        return has_use(key, is_own) || !has_use(key, [](const Use& use) { return use.is_alone; });
-      });
-    };
-    const auto are_free = [&] {
-      return !is_alone || std::ranges::none_of(uses, [&](const Use& own) {
-        return has_use(own.key, [&](const Use& use) { return !is_own(use); });
-      });
-    };
-    uses.reserve(keys.size());
-    const Deadline deadline = deadline_in(timeout);
+  void enter(std::vector<Use>& uses, Duration timeout) {
+    Call call{timeout};
     std::unique_lock lock{mutex_};
-    if (!ended_.wait_until(lock, deadline, are_open)) return false;
-    for (const AnyKey& key : keys) {
-      if (!has_use(key, is_own))
-        index_.insert(uses.emplace_back(Use{HashLink{key.hash}, key, owner, is_alone}));
+    const auto wait_while_any = [&](auto must_wait) {
+      while (std::any_of(uses.begin(), uses.end(), must_wait)) {
+        if (has_passed(call.deadline()))
+          throw WriteError{Outcome::not_applied, "timed out waiting for another write to the key"};
+        ended_.wait_until(lock, call.deadline());
+      }
+    };
+    wait_while_any([&](const Use& use) {
+      const Company company = company_of(use);
+      return company.has_other_alone && !company.has_owner;
+    });
+    for (Use& use : uses) {
+      if (!company_of(use).has_owner) index_.insert(use);
     }
-    return ended_.wait_until(lock, deadline, are_free);
+    wait_while_any([&](const Use& use) {
+      return use.is_alone && use.is_linked() && company_of(use).has_others;
+    });
   }
 
   void leave(std::vector<Use>& uses) noexcept {
     if (uses.empty()) return;
     const std::lock_guard lock{mutex_};
-    for (Use& use : uses) index_.erase(use);
+    for (Use& use : uses) {
+      if (use.is_linked()) index_.erase(use);
+    }
     ended_.notify_all();
   }
 

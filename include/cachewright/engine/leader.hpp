@@ -181,7 +181,11 @@ class Leader {
     Monitor::Span span = parts_.monitor.time_load();
     try {
       Row* const only = misses.front();
-      misses.size() == 1 ? source_.load({&only, 1}) : load_batch(misses);
+      if (misses.size() == 1) {
+        source_.load({&only, 1});
+      } else {
+        load_batch(misses);
+      }
     } catch (...) {
       note_event(span, misses, std::current_exception());
       parts_.monitor.add(Tally::load_error);

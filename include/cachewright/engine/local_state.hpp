@@ -186,7 +186,7 @@ class LocalState {
     if (values_.may_have(key.hash)) values_.erase(key, removed.values);
     if (may_have_absence(key.hash)) absences_.erase(key, removed.absences);
   } catch (...) {
-    clear(0);
+    clear();
   }
 
   /// Ends the loads that began while the fence stood.
@@ -204,20 +204,30 @@ class LocalState {
     const std::lock_guard lock{shard.mutex};
     shard.fences.erase(fence);
     disturb(shard, fence.hash());
-    if (written != nullptr && !fence.is_contested && epoch == epoch_.load() && clearers_ == 0)
+    if (written != nullptr && !fence.is_contested && epoch == epoch_.load() &&
+        fences_over_everything_ == 0)
       store(*written, clock().now(), removed);
   }
 
-  /// Ends every entry and load. `fences` is +1 to raise a fence over them all, and -1 to lift one.
-  [[gnu::cold]] void clear(int fences) noexcept {
-    if (fences > 0) ++clearers_;
+  /// Ends every entry and load.
+  [[gnu::cold]] void clear() noexcept {
     filter_.drop();  // Rows may have come without the cache's knowledge.
     ++epoch_;
     // A store that checked the old epoch is over once its shard's lock is free.
     for (Shard& shard : shards_) const std::lock_guard lock{shard.mutex};
     values_.clear();
     absences_.clear();
-    if (fences < 0) --clearers_;
+  }
+
+  /// These two also clear.
+  void fence_everything() noexcept {
+    ++fences_over_everything_;
+    clear();
+  }
+
+  void lift_from_everything() noexcept {
+    clear();
+    --fences_over_everything_;
   }
 
   [[nodiscard]] std::uint64_t absence_hits() const noexcept { return absences_.stats().hits; }
@@ -251,7 +261,7 @@ class LocalState {
   Shard& shard_of(std::uint64_t hash) noexcept { return shards_[hash >> 58]; }
 
   [[nodiscard]] bool is_fenced(const Shard& shard, std::uint64_t hash) const noexcept {
-    return clearers_.load() > 0 || shard.fences.first<KeyFence>(hash) != nullptr;
+    return fences_over_everything_.load() > 0 || shard.fences.first<KeyFence>(hash) != nullptr;
   }
 
   [[nodiscard]] Miss* leader_of(const Shard& shard, const AnyKey& key) const {
@@ -307,7 +317,7 @@ class LocalState {
   const Trust& trust_;
   const Duration grace_;  // A value's node outlives it by this, for `stale_if_error`.
   std::atomic<std::uint64_t> epoch_{0};
-  std::atomic<int> clearers_{0};
+  std::atomic<int> fences_over_everything_{0};
   std::atomic<bool> has_had_absence_{false};
   KeyFilter filter_;
   std::array<Shard, 64> shards_;

@@ -14,12 +14,13 @@ struct Parts {
   const RowType& type;
   const RowRules& rules;
   Monitor& monitor;
+  Trust& trust;
   LocalState& local;
   Permits& permits;
   Breaker& store_breaker;
   PostponedWrites& postponed;
-  Remote* remote;             // Null without a shared tier.
-  BackgroundKeys* refresher;  // Null without `refresh_ahead`.
+  Remote* remote = nullptr;             // Null without a shared tier.
+  BackgroundKeys* refresher = nullptr;  // Null without `refresh_ahead`.
 };
 
 /// Asks for a refresh of a value that was hit, if its time has come.

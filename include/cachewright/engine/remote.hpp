@@ -17,9 +17,6 @@
 namespace cachewright::detail {
 
 class Leader;
-class LocalState;
-class Monitor;
-class Trust;
 
 /// How long a dead loader keeps others waiting.
 inline constexpr Duration lease_duration{3000};
@@ -79,16 +76,6 @@ class Remote {
   virtual void call(FunctionRef<void(SharedTier&)> use) = 0;
 
   virtual void add_to(Stats& stats) const noexcept = 0;
-};
-
-/// What a `Remote` works with.
-struct RemoteParts {
-  const Settings& settings;
-  const RowType& type;
-  const RowRules& rules;
-  LocalState& local;
-  Trust& trust;
-  Monitor& monitor;
 };
 
 }  // namespace cachewright::detail

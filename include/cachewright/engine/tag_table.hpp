@@ -105,7 +105,11 @@ class TagTable {
   void forget_unused() noexcept {
     for (int step = 0; step < 3 && !all_.empty(); ++step) {
       TagInUse& tag = *all_.pop_front();
-      tag.condition.use_count() > 1 ? all_.push_back(tag) : forget(tag);
+      if (tag.condition.use_count() > 1) {
+        all_.push_back(tag);
+      } else {
+        forget(tag);
+      }
     }
   }
 

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <cstddef>
 #include <exception>
 #include <memory>
 #include <type_traits>
 #include <utility>
 
+#include "cachewright/core/scoped.hpp"
 #include "cachewright/core/synchronous.hpp"
 #include "cachewright/engine/context.hpp"
+#include "cachewright/runtime/hazard.hpp"
 
 namespace cachewright::detail {
 
@@ -21,6 +24,9 @@ class UnitOfWork {
     Part(const Part&) = delete;
     Part& operator=(const Part&) = delete;
     virtual ~Part() = default;
+
+    static void* operator new(std::size_t size) { return take_block(size); }
+    static void operator delete(void* block, std::size_t size) noexcept { give_block(block, size); }
 
     virtual void finish(const UnitOfWork& unit) = 0;
 
@@ -65,13 +71,14 @@ class UnitOfWork {
   }
 
   /// Whether the user is inside `transaction`, and so may still roll back.
-  [[nodiscard]] bool is_transaction() const noexcept { return transactions_ > 0; }
+  [[nodiscard]] bool is_transaction() const noexcept { return is_transaction_; }
   /// Whether the unit is ending with an exception.
   [[nodiscard]] bool has_failed() const noexcept { return has_failed_; }
   /// Whether the store could still apply a write that the caller gave up on.
   [[nodiscard]] bool may_land_later() const noexcept { return may_land_later_; }
 
-  void count_transaction(int change) noexcept { transactions_ += change; }
+  /// It is a transaction for as long as the result lives.
+  [[nodiscard]] Scoped<bool> as_transaction() noexcept { return {is_transaction_, true}; }
   void note_unknown_outcome() noexcept { may_land_later_ = true; }
 
  private:
@@ -86,7 +93,7 @@ class UnitOfWork {
   std::exception_ptr finish_parts() noexcept;
 
   std::unique_ptr<Part> parts_;
-  int transactions_ = 0;
+  bool is_transaction_ = false;
   bool has_failed_ = false;
   bool may_land_later_ = false;
 };

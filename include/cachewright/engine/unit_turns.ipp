@@ -18,18 +18,15 @@ class UnitTurns::Held final : public UnitOfWork::Part {
   }
 
   void take(AnyKeys keys, bool is_alone, Duration timeout) {
-    std::forward_list<Taken> one;
-    Taken& taken = one.emplace_front(*turns_);
-    std::vector<AnyKey> copies;
-    for (const AnyKey& key : keys) {
-      for (const Edit* each = edit_; each != nullptr; each = each->outer) {
+    for (const Edit* each = edit_; each != nullptr; each = each->outer) {
+      for (const AnyKey& key : keys) {
         require(
             !turns_->type().are_equal(key, each->key),
             "an update's function cannot write to its own key, since its result would undo that");
       }
-      copies.push_back(taken.keys.emplace_back(turns_->type().copy(key)).get());
     }
-    taken.turn.take(copies, this, is_alone, timeout);
+    std::forward_list<KeyTurns::Turn> one;  // So that a turn that times out ends at once.
+    one.emplace_front(*turns_).take_copies(keys, this, is_alone, timeout);
     taken_.splice_after(taken_.before_begin(), one);
   }
 
@@ -52,16 +49,9 @@ class UnitTurns::Held final : public UnitOfWork::Part {
     const Edit* outer;
   };
 
-  struct Taken {
-    explicit Taken(KeyTurns& turns) noexcept : turn{turns} {}
-
-    std::vector<OwnedKey> keys;
-    KeyTurns::Turn turn;
-  };
-
   const std::shared_ptr<KeyTurns> turns_;
   const Edit* edit_ = nullptr;  // The innermost.
-  std::forward_list<Taken> taken_;
+  std::forward_list<KeyTurns::Turn> taken_;
   std::vector<std::function<void()>> steps_;
 };
 
@@ -75,7 +65,8 @@ CACHEWRIGHT_INLINE void UnitTurns::take(UnitOfWork& unit, AnyKeys keys, bool is_
 
 CACHEWRIGHT_INLINE void UnitTurns::edit(const AnyKey& key, FunctionRef<void()> work) {
   UnitOfWork* unit = UnitOfWork::current();
-  unit != nullptr ? Held::in(*unit, turns_).edit(key, work) : work();
+  if (unit == nullptr) return work();
+  Held::in(*unit, turns_).edit(key, work);
 }
 
 CACHEWRIGHT_INLINE void UnitTurns::unless_undone(UnitOfWork& unit, std::function<void()> step) {

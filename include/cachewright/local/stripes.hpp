@@ -186,8 +186,11 @@ class Stripes {
   [[gnu::noinline]] static void remove_some_dead(Stripe& stripe, Instant now, Removals& removals) {
     for (int groups = 0; groups < 8 && has_dead_entries(stripe, now); ++groups) {
       removals.reserve(Stripe::expiry_group);
-      stripe.has_cleared_entries() ? stripe.purge_some(removals)
-                                   : stripe.expire_some(now, removals);
+      if (stripe.has_cleared_entries()) {
+        stripe.purge_some(removals);
+      } else {
+        stripe.expire_some(now, removals);
+      }
     }
   }
 

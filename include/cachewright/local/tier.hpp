@@ -176,7 +176,7 @@ class LocalTier {
         if (!node && may_have(hashes[at])) node = find(any_view<Key>(key, hashes[at]), now);
         // Copies count references, and so leave the few hazard slots free for the next lookup.
         Ref<Value> hit = NodeOf::value_of(std::move(node));
-        keys.size() > 4 ? found.push_back(hit) : found.push_back(std::move(hit));
+        found.push_back(keys.size() > 4 ? Ref<Value>{hit} : std::move(hit));
       }
     }
   }

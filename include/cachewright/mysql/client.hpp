@@ -17,8 +17,12 @@ namespace cachewright {
 class MySql;
 
 namespace detail::mysql {
-inline Database& database_of(const MySql& client) noexcept;
+inline const std::shared_ptr<Database>& shared_database_of(const MySql& client) noexcept;
+
+inline Database& database_of(const MySql& client) noexcept {
+  return *shared_database_of(client);
 }
+}  // namespace detail::mysql
 
 struct MySqlOptions {
   /// URLs of replicas. A read goes to one only once it has caught up with the primary, by GTID.
@@ -91,15 +95,15 @@ class MySql {
   }
 
  private:
-  template <auto First, auto... Rest>
-  friend class MySqlTable;
-  friend detail::mysql::Database& detail::mysql::database_of(const MySql& client) noexcept;
+  friend const std::shared_ptr<detail::mysql::Database>& detail::mysql::shared_database_of(
+      const MySql& client) noexcept;
 
   std::shared_ptr<detail::mysql::Database> database_;
 };
 
-inline detail::mysql::Database& detail::mysql::database_of(const MySql& client) noexcept {
-  return *client.database_;
+inline const std::shared_ptr<detail::mysql::Database>& detail::mysql::shared_database_of(
+    const MySql& client) noexcept {
+  return client.database_;
 }
 
 }  // namespace cachewright

@@ -46,7 +46,7 @@ class MySqlTable {
   MySqlTable(const MySql& database, const std::string& name, const TableOptions& options = {})
       : database_{database},
         table_{std::make_shared<detail::mysql::MappedTable>(
-            database.database_,
+            detail::mysql::shared_database_of(database),
             detail::mysql::Mapping{
                 name, fields(), {index_of(First), index_of(Rest)...}, options})} {}
 

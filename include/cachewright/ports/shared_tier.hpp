@@ -9,10 +9,10 @@ namespace cachewright {
 namespace detail {
 
 class Remote;
-struct RemoteParts;
+struct Parts;
 
 /// The half of the engine that works with a shared tier.
-Remote* make_remote(const RemoteParts& parts);
+Remote* make_remote(const Parts& parts);
 
 }  // namespace detail
 
@@ -28,13 +28,13 @@ class SharedTier : public SharedEntries,
   virtual ~SharedTier() = default;
 
   /// For the library: a cache's use of this tier, which the caller owns.
-  [[nodiscard]] detail::Remote* attach(const detail::RemoteParts& parts) const {
+  [[nodiscard]] detail::Remote* attach(const detail::Parts& parts) const {
     return make_remote_(parts);
   }
 
  private:
   /// Named here, so that only a file that makes a tier compiles it.
-  detail::Remote* (*make_remote_)(const detail::RemoteParts&) = detail::make_remote;
+  detail::Remote* (*make_remote_)(const detail::Parts&) = detail::make_remote;
 };
 
 }  // namespace cachewright

@@ -20,15 +20,15 @@ CACHEWRIGHT_INLINE void SharedEntries::run_all(TierRequests requests) {
     using Kind = TierRequest::Kind;
     switch (call.kind) {
       case Kind::read:
-        return read(call.entries, call.flag);
+        return read(call.entries, call.with_ttl);
       case Kind::lease:
-        return lease(call.entries, call.writer->token, call.duration, call.flag);
+        return lease(call.entries, call.writer->token, call.duration, call.refresh);
       case Kind::extend:
         return extend(call.targets->keys, call.writer->token, call.duration);
       case Kind::fill:
         return fill(call.entries, call.writer->token);
       case Kind::fence:
-        return fence(*call.targets, *call.writer, call.duration, call.flag);
+        return fence(*call.targets, *call.writer, call.duration, call.again);
       case Kind::settle:
         return settle(*call.targets, *call.writer,
                       call.entries.empty() ? nullptr : call.entries.front());

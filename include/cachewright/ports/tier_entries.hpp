@@ -52,7 +52,9 @@ struct TierRequest {
   const TierTargets* targets = nullptr;  ///< For `extend`, its keys.
   const TierWriter* writer = nullptr;    ///< Also has the token of a lease.
   Duration duration{};
-  bool flag = false;             ///< `with_ttl`, `refresh` or `again`.
+  bool with_ttl = false;
+  bool refresh = false;
+  bool again = false;
   std::exception_ptr failure{};  ///< What the call threw.
 };
 

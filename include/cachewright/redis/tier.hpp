@@ -14,13 +14,17 @@ class Tier final : public SharedTier {
       : client_{std::move(client)}, keys_{client_->router, name} {}
 
   void read(TierEntries entries, bool with_ttl) override {
-    run({.kind = Kind::read, .entries = entries, .flag = with_ttl});
+    run({.kind = Kind::read, .entries = entries, .with_ttl = with_ttl});
   }
 
   void lease(TierEntries entries, const std::string& token, Duration duration,
              bool refresh) override {
     const TierWriter writer{token};
-    run({Kind::lease, entries, nullptr, &writer, duration, refresh});
+    run({.kind = Kind::lease,
+         .entries = entries,
+         .writer = &writer,
+         .duration = duration,
+         .refresh = refresh});
   }
 
   void extend(std::span<const std::string> keys, const std::string& token,
@@ -37,7 +41,11 @@ class Tier final : public SharedTier {
 
   void fence(const TierTargets& targets, const TierWriter& writer, Duration duration,
              bool again) override {
-    run({Kind::fence, {}, &targets, &writer, duration, again});
+    run({.kind = Kind::fence,
+         .targets = &targets,
+         .writer = &writer,
+         .duration = duration,
+         .again = again});
   }
 
   void settle(const TierTargets& targets, const TierWriter& writer, TierEntry* written) override {
@@ -167,9 +175,10 @@ class Tier final : public SharedTier {
     const Reads reads{keys_, trips};
     Batch batch;
     if (request.kind == Kind::read) {
-      co_await reads.read(request.entries, request.flag);
+      co_await reads.read(request.entries, request.with_ttl);
     } else if (request.kind == Kind::lease) {
-      co_await reads.lease(request.entries, request.writer->token, request.duration, request.flag);
+      co_await reads.lease(request.entries, request.writer->token, request.duration,
+                           request.refresh);
     } else if (request.kind == Kind::fill) {
       co_await reads.fill(request.entries, request.writer->token, batch);
     } else {
@@ -191,7 +200,7 @@ class Tier final : public SharedTier {
     // Also after a failure, since the script may have run.
     const OnExit telling{[&] { client_->subscriber.tell(keys_.channel, targets, own); }};
     if (is_fence) {
-      co_await writes.fence(targets, request.duration, request.flag);
+      co_await writes.fence(targets, request.duration, request.again);
     } else {
       co_await writes.settle(targets, request.entries.empty() ? nullptr : request.entries.front());
     }

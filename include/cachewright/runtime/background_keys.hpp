@@ -62,7 +62,7 @@ class BackgroundKeys {
  private:
   static constexpr std::size_t most_keys = 4096;
 
-  Instant run() {
+  [[gnu::cold]] Instant run() {
     std::vector<OwnedKey> taken;
     std::vector<AnyKey> keys;
     std::unique_lock lock{mutex_};

@@ -39,8 +39,8 @@ CACHEWRIGHT_INLINE Scheduler& Clock::scheduler_for(Work work) const {
   return work == Work::upkeep ? schedulers.upkeep : schedulers.user_code;
 }
 
-CACHEWRIGHT_INLINE Job::Job(const Clock& clock, Work work, std::function<Instant()> run,
-                            std::size_t share)
+[[gnu::cold]] CACHEWRIGHT_INLINE Job::Job(const Clock& clock, Work work,
+                                          std::function<Instant()> run, std::size_t share)
     : clock_{clock},
       scheduler_{clock.scheduler_for(work)},
       task_{std::make_shared<Scheduler::Task>(std::move(run), share)} {

@@ -40,7 +40,11 @@ class Latch {
   /// Wakes `waiter` once it is open, which may be now.
   void add(Waiter& waiter) noexcept {
     const std::lock_guard lock{mutex_};
-    is_open() ? waiter.wake() : waiters_.push_back(waiter);
+    if (is_open()) {
+      waiter.wake();
+    } else {
+      waiters_.push_back(waiter);
+    }
   }
 
   void remove(Waiter& waiter) noexcept {

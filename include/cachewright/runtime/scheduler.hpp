@@ -73,7 +73,7 @@ class Scheduler {
   }
 
   /// Runs `task` at `due`, unless it is already due sooner.
-  void run_by(Task& task, Instant due) noexcept {
+  [[gnu::noinline]] void run_by(Task& task, Instant due) noexcept {
     const std::lock_guard lock{mutex_};
     if (due >= task.due_) return;
     reschedule(task, due);
@@ -81,7 +81,7 @@ class Scheduler {
   }
 
   /// Returns once no other thread runs `task`, and never runs it again.
-  void cancel(Task& task) noexcept {
+  [[gnu::cold]] void cancel(Task& task) noexcept {
     const std::size_t own_runs = runs_on_this_thread(&task);
     std::unique_lock lock{mutex_};
     reschedule(task, cancelled);
@@ -114,7 +114,7 @@ class Scheduler {
   }
 
   /// If the system has no thread to give, tasks wait for those that there are.
-  void keep_a_thread_idle() noexcept try {
+  [[gnu::noinline]] void keep_a_thread_idle() noexcept try {
     if (idle_ > 0 || kind_ == Threads::none) return;
     current_system->start_thread([](void* self) { static_cast<Scheduler*>(self)->work(); }, this);
     ++threads_;

@@ -60,7 +60,8 @@ class OperatingSystem final : public System {
   }
 
   void notify(std::condition_variable& changed, bool all) noexcept override {
-    all ? changed.notify_all() : changed.notify_one();
+    if (all) return changed.notify_all();
+    changed.notify_one();
   }
 };
 

@@ -37,7 +37,7 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
   /// An item says that it is about to block, or has stopped doing so.
   void note_blocking(bool is_blocking) noexcept {
     const std::lock_guard lock{mutex_};
-    is_blocking ? ++blocked_ : --blocked_;
+    blocked_ = is_blocking ? blocked_ + 1 : blocked_ - 1;
     ask_for_a_thread();
   }
 

@@ -107,7 +107,7 @@ class JournalWriter final : public BehindWriter {
   /// A unit of work holds the turn itself, until it ends.
   void take_turn(KeyTurns::Turn& turn, const PreparedWrite& prepared, bool is_alone) {
     UnitOfWork* unit = UnitOfWork::current();
-    if (unit == nullptr) return turn.take(prepared.rows, &turn, is_alone, parts_.settings.timeout);
+    if (unit == nullptr) return turn.take(prepared.rows, is_alone, parts_.settings.timeout);
     source_.turns().take(*unit, prepared.rows, true, parts_.settings.timeout);
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -25,16 +26,15 @@ class Neighbours {
     /// Needs no memory for `everything`.
     [[gnu::cold]] Unsettled(Neighbours& neighbours, const TierTargets& targets)
         : neighbours_{neighbours} {
-      if (!targets.everything) names_.reserve(targets.keys.size() + targets.tags.size());
-      for (const auto* names : {&targets.keys, &targets.tags}) {
-        for (std::size_t at = 0; at < names->size() && !targets.everything; ++at)
-          names_.emplace_back(hash_text((*names)[at]));
+      if (!targets.everything) {
+        for (const std::string& key : targets.keys) names_.emplace_back(hash_text(key));
+        for (const std::string& tag : targets.tags) names_.emplace_back(hash_text(tag));
       }
-      neighbours_.count(names_, true);
+      neighbours_.add(names_);
     }
     Unsettled(const Unsettled&) = delete;
     Unsettled& operator=(const Unsettled&) = delete;
-    ~Unsettled() { neighbours_.count(names_, false); }
+    ~Unsettled() { neighbours_.remove(names_); }
 
    private:
     Neighbours& neighbours_;
@@ -75,19 +75,26 @@ class Neighbours {
     std::vector<std::weak_ptr<Neighbours>> all;
   };
 
-  [[gnu::cold]] void count(std::vector<HashLink>& names, bool have_come) noexcept {
+  [[gnu::cold]] void add(std::vector<HashLink>& names) noexcept {
     const std::lock_guard lock{mutex_};
-    for (HashLink& name : names) have_come ? index_.insert(name) : index_.erase(name);
-    writes_ += have_come ? 1 : -1;
-    if (names.empty()) clearings_ += have_come ? 1 : -1;
+    for (HashLink& name : names) index_.insert(name);
+    ++writes_;
+    if (names.empty()) ++clearings_;
+  }
+
+  [[gnu::cold]] void remove(std::vector<HashLink>& names) noexcept {
+    const std::lock_guard lock{mutex_};
+    for (HashLink& name : names) index_.erase(name);
+    --writes_;
+    if (names.empty()) --clearings_;
   }
 
   [[gnu::cold]] bool find(const std::string& key, const std::vector<std::string>& tags) {
+    const auto has = [&](const std::string& name) {
+      return index_.first<HashLink>(hash_text(name)) != nullptr;
+    };
     const std::lock_guard lock{mutex_};
-    bool is_found = clearings_ > 0;
-    for (std::size_t at = 0; at <= tags.size() && !is_found; ++at)
-      is_found = index_.first<HashLink>(hash_text(at < tags.size() ? tags[at] : key)) != nullptr;
-    return is_found;
+    return clearings_ > 0 || has(key) || std::any_of(tags.begin(), tags.end(), has);
   }
 
   const SharedTier* tier_ = nullptr;

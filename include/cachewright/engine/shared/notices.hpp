@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "cachewright/core/scoped.hpp"
-#include "cachewright/engine/local_state.hpp"
+#include "cachewright/engine/parts.hpp"
 #include "cachewright/engine/shared/tier_link.hpp"
 
 namespace cachewright::detail {
@@ -14,7 +14,7 @@ namespace cachewright::detail {
 /// runs no hook there.
 class Notices final : public TierListener {
  public:
-  Notices(const RemoteParts& parts, TierLink& link) noexcept : parts_{parts}, link_{link} {}
+  Notices(const Parts& parts, TierLink& link) noexcept : parts_{parts}, link_{link} {}
 
   /// Counts the notices that may end a wait for someone else's lease.
   [[nodiscard]] std::uint64_t count() const noexcept { return count_.load(); }
@@ -30,14 +30,14 @@ class Notices final : public TierListener {
   void on_invalidated(const TierTargets& targets) noexcept override {
     const Scoped upkeep{this_thread.is_upkeep, true};
     try {
-      if (targets.everything) parts_.local.clear(0);
+      if (targets.everything) parts_.local.clear();
       for (const std::string& tag : targets.tags) parts_.local.tags().invalidate(hash_text(tag));
       for (const std::string& text : targets.keys) {
         if (const OwnedKey key = parts_.type.parse(text))
           parts_.local.invalidate(key.get(), nullptr);
       }
     } catch (...) {
-      parts_.local.clear(0);
+      parts_.local.clear();
       report_current_error(parts_.monitor.problems());
     }
     on_filled();
@@ -62,7 +62,7 @@ class Notices final : public TierListener {
   }
 
  private:
-  const RemoteParts& parts_;
+  const Parts& parts_;
   TierLink& link_;
   std::atomic<std::uint64_t> count_{0};
   std::mutex mutex_;

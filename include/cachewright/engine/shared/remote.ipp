@@ -14,7 +14,7 @@ namespace cachewright::detail {
 
 class TierRemote final : public Remote {
  public:
-  [[gnu::cold]] explicit TierRemote(const RemoteParts& parts) : parts_{parts} {}
+  [[gnu::cold]] explicit TierRemote(const Parts& parts) : parts_{parts} {}
   [[gnu::cold]] ~TierRemote() override = default;
 
   [[gnu::cold]] std::unique_ptr<SharedRead> begin_read(Leader& leader) override {
@@ -66,7 +66,7 @@ class TierRemote final : public Remote {
   }
 
  private:
-  const RemoteParts parts_;
+  const Parts& parts_;
   SharedTier& tier_ = *parts_.settings.remote;
   TierLink link_{tier_, parts_.monitor};
   Notices notices_{parts_, link_};
@@ -82,7 +82,7 @@ class TierRemote final : public Remote {
   std::optional<Neighbours::Unsettled> unsettled_;
 };
 
-CACHEWRIGHT_INLINE Remote* make_remote(const RemoteParts& parts) {
+CACHEWRIGHT_INLINE Remote* make_remote(const Parts& parts) {
   return new TierRemote{parts};
 }
 

@@ -105,7 +105,8 @@ class Renewals {
       Renewal& own = renewals[requests.size()];
       own.targets = TierTargets{hold->targets_};
       own.writer = hold->writer_;
-      own.request = {hold->kind_, {}, &own.targets, &own.writer, hold->duration_, true};
+      own.request = {hold->kind_, {}, &own.targets, &own.writer, hold->duration_};
+      own.request.again = true;
       requests.push_back(&own.request);
       hold->renewed_at_ = now;
       hold->last_round_ = round;

@@ -51,8 +51,8 @@ class TierLink {
         throw_the_worst(requests);
       });
     } catch (...) {
-      for (TierRequest* request : has_run ? TierRequests{} : requests)
-        request->failure = std::current_exception();
+      if (has_run) return;
+      for (TierRequest* request : requests) request->failure = std::current_exception();
     }
   }
 

@@ -26,8 +26,7 @@ class TierRead final : public SharedRead {
 
   [[gnu::cold]] Procedure look_up(Misses leaders) override {
     while (begin_look_up(leaders)) {
-      co_await send(TierRequest::Kind::read,
-                    parts_.settings.capacity > 0 || parts_.refresher != nullptr);
+      co_await send(TierRequest::Kind::read);
       take_hits();
     }
   }
@@ -40,7 +39,7 @@ class TierRead final : public SharedRead {
       const std::uint64_t notices = notices_.count();
       co_await look_up(leaders);
       if (begin_leasing(leaders, pause == Duration{1})) {
-        co_await send(TierRequest::Kind::lease, leader_.mode().is_refresh);
+        co_await send(TierRequest::Kind::lease);
         take_leases();
       }
       const Misses ready = select_ready(leaders, has_passed(give_up));
@@ -76,12 +75,15 @@ class TierRead final : public SharedRead {
     }
     ticket_ = parts_.local.next_ticket();
     if (!asked_.empty()) {
-      co_await send(TierRequest::Kind::fill, false);
+      co_await send(TierRequest::Kind::fill);
       take_fills();
     }
     if (failure) std::rethrow_exception(failure);
-    if (!is_loaded) co_await leader_.wait_for_permit();
-    for (Miss* miss : is_loaded ? misses : Misses{}) leader_.publish(*miss);
+    if (is_loaded) {
+      for (Miss* miss : misses) leader_.publish(*miss);
+    } else {
+      co_await leader_.wait_for_permit();  // Without the leases, which `lead` then takes anew.
+    }
   }
 
   static bool is_leased(const Miss& miss) noexcept { return miss.remote->state == State::leased; }
@@ -95,8 +97,10 @@ class TierRead final : public SharedRead {
     return !misses.empty();
   }
 
-  [[gnu::noinline]] Call::Wait send(TierRequest::Kind kind, bool flag) noexcept {
-    awaited_.request = {kind, entries_, nullptr, &writer_, lease_duration, flag};
+  [[gnu::noinline]] Call::Wait send(TierRequest::Kind kind) noexcept {
+    awaited_.request = {kind, entries_, nullptr, &writer_, lease_duration};
+    awaited_.request.with_ttl = parts_.settings.capacity > 0 || parts_.refresher != nullptr;
+    awaited_.request.refresh = leader_.mode().is_refresh;
     return link_.send(leader_.call(), awaited_);
   }
 
@@ -118,7 +122,8 @@ class TierRead final : public SharedRead {
   }
 
   [[gnu::noinline]] void take_hits() {
-    for (Miss* miss : has_succeeded() ? asked_ : Misses{}) {
+    if (!has_succeeded()) return;
+    for (Miss* miss : asked_) {
       const TierEntry& entry = *miss->remote;
       const bool is_due =
           entry.bytes && parts_.refresher != nullptr && parts_.rules.is_due(entry.age, entry.ttl);
@@ -127,14 +132,11 @@ class TierRead final : public SharedRead {
         continue;
       if (entry.bytes) miss->node = parts_.type.decode(*miss, *entry.bytes);
       if (entry.bytes && !miss->node) continue;
-      const Settings& settings = parts_.settings;
       parts_.rules.weigh(*miss);
       miss->start = leader_.now();
       miss->age = entry.age;
       // One that is just expiring is still kept for `stale_if_error`.
-      miss->ttl = std::min(std::max(entry.ttl, Duration{1}), !entry.bytes ? settings.absent_ttl
-                                                             : settings.has_ttl_for ? never
-                                                                                    : settings.ttl);
+      miss->ttl = std::min(std::max(entry.ttl, Duration{1}), parts_.rules.longest_ttl(*miss));
       miss->ticket = ticket_;
       parts_.monitor.add(Tally::remote_hit);
       leader_.publish(*miss);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "cachewright/engine/parts.hpp"
 #include "cachewright/engine/shared/neighbours.hpp"
 #include "cachewright/engine/shared/renewals.hpp"
 
@@ -11,13 +12,15 @@ namespace cachewright::detail {
 /// The shared tier's half of a write.
 class TierWrite final : public SharedWrite {
  public:
-  TierWrite(const RemoteParts& parts, TierLink& link, Renewals& renewals, Neighbours& neighbours,
+  TierWrite(const Parts& parts, TierLink& link, Renewals& renewals, Neighbours& neighbours,
             TierWriter writer)
       : parts_{parts},
         link_{link},
         neighbours_{neighbours},
         duration_{after(fence_duration.count(), parts.settings.double_delete_delay)},
-        hold_{renewals, Kind::fence, std::move(writer), duration_} {}
+        hold_{renewals, Kind::fence, std::move(writer), duration_} {
+    awaited_.request.writer = &hold_.writer();
+  }
   [[gnu::cold]] ~TierWrite() override = default;
 
   [[gnu::cold]] Procedure add(Call& call, const Targets& targets, Fencing fencing) override {
@@ -40,7 +43,7 @@ class TierWrite final : public SharedWrite {
     const bool is_delayed = delay > Duration{0};
     TierEntry entry;
     TierEntry* const only = &entry;
-    awaited_.request.flag = true;
+    awaited_.request.again = true;
     if (!is_delayed && describe(written, entry)) awaited_.request.entries = TierEntries{&only, 1};
     co_await send(call, is_delayed ? Kind::fence : Kind::settle, targets, delay);
     if (is_delayed && targets.everything && !awaited_.request.failure)
@@ -79,7 +82,10 @@ class TierWrite final : public SharedWrite {
   [[gnu::noinline]] Call::Wait send(Call& call, Kind kind, const TierTargets& targets,
                                     Duration duration) noexcept {
     TierRequest& request = awaited_.request;
-    request = {kind, request.entries, &targets, &hold_.writer(), duration, request.flag};
+    request.kind = kind;
+    request.targets = &targets;
+    request.duration = duration;
+    request.failure = nullptr;
     return link_.send(call, awaited_);
   }
 
@@ -100,7 +106,7 @@ class TierWrite final : public SharedWrite {
     return false;
   }
 
-  const RemoteParts& parts_;
+  const Parts& parts_;
   TierLink& link_;
   Neighbours& neighbours_;
   const Duration duration_;
