@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 
 file(STRINGS include/cachewright/core/version.hpp version_line REGEX "version = ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
@@ -25,7 +25,7 @@ else()
   set(scope INTERFACE)
 endif()
 add_library(cachewright::cachewright ALIAS cachewright)
-target_compile_features(cachewright ${scope} cxx_std_20)
+target_compile_features(cachewright ${scope} cxx_std_23)
 target_include_directories(cachewright ${scope} $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                 $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(cachewright ${scope} Threads::Threads)

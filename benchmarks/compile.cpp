@@ -2,8 +2,10 @@
 
 #include <sys/resource.h>
 
+#include <array>
 #include <fstream>
 #include <string>
+#include <vector>
 
 #include "common/measure.hpp"
 #include "common/program.hpp"
@@ -90,40 +92,45 @@ double processor_seconds_of_children() {
 }
 
 struct Compiler {
-  /// The least processor time of the rounds.
+  /// In processor seconds.
   [[nodiscard]] double time(const std::string& source, const std::string& flag = "-c") const {
     const support::TempDir directory;
     std::ofstream{directory / "file.cpp"} << source;
-    double least = 1e9;
-    for (int round = 0; round < rounds; ++round) {
-      const double before = processor_seconds_of_children();
-      const support::Ran ran =
-          support::run({program, "-std=c++20", "-O2", "-c", flag, "-I", include,
-                        directory / "file.cpp", "-o", directory / "file.o"});
-      if (ran.status != 0) throw std::runtime_error{ran.output};
-      least = std::min(least, processor_seconds_of_children() - before);
-    }
-    return least;
+    const double before = processor_seconds_of_children();
+    const support::Ran ran = support::run({program, "-std=c++23", "-O2", "-c", flag, "-I", include,
+                                           directory / "file.cpp", "-o", directory / "file.o"});
+    if (ran.status != 0) throw std::runtime_error{ran.output};
+    return processor_seconds_of_children() - before;
   }
 
   std::string program = "c++";
   std::filesystem::path include = INCLUDE_DIR;
-  int rounds = 3;
+  int rounds = 5;
 };
 
+/// The files take turns, since the speed of a shared machine drifts, and the median round counts.
 void measure(const Compiler& compiler) {
-  const double unit = compiler.time(hand_written);
-  const auto print = [&](const char* what, double seconds) {
-    std::printf("| %s | %.2f | %.1f |\n", what, seconds, seconds / unit);
-  };
-  std::puts("| A file with | Seconds | Units |\n|---|--:|--:|");
-  print("A hand-written LRU cache", unit);
+  const std::array names{"A hand-written LRU cache", "One `ReadThrough`",
+                         "Each further kind of key and value",
+                         "One `ReadThrough`, with `CACHEWRIGHT_COMPILED`"};
   const std::string first = std::string{head} + one_kind;
-  const double alone = compiler.time(first);
-  print("One `ReadThrough`", alone);
-  const std::string compiled = "-DCACHEWRIGHT_COMPILED";
-  print("Each further kind of key and value", (compiler.time(first + four_more) - alone) / 4);
-  print("One `ReadThrough`, with `CACHEWRIGHT_COMPILED`", compiler.time(first, compiled));
+  std::array<std::vector<double>, names.size()> seconds;
+  std::array<std::vector<double>, names.size()> units;
+  for (int round = 0; round < compiler.rounds; ++round) {
+    const double compiled = compiler.time(first, "-DCACHEWRIGHT_COMPILED");
+    const double unit = compiler.time(hand_written);
+    const double alone = compiler.time(first);
+    const std::array times{unit, alone, (compiler.time(first + four_more) - alone) / 4, compiled};
+    for (std::size_t at = 0; at < names.size(); ++at) {
+      seconds[at].push_back(times[at]);
+      units[at].push_back(times[at] / unit);
+    }
+  }
+  std::puts("| A file with | Seconds | Units |\n|---|--:|--:|");
+  for (std::size_t at = 0; at < names.size(); ++at) {
+    std::printf("| %s | %.2f | %.1f |\n", names[at], bench::percentile(seconds[at], 0.5),
+                bench::percentile(units[at], 0.5));
+  }
 }
 
 }  // namespace

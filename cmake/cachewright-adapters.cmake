@@ -28,7 +28,7 @@ endfunction()
 
 cachewright_add_adapter(redis "hiredis and xxHash" Hiredis Hiredis::Hiredis XxHash XxHash::XxHash)
 cachewright_add_adapter(mysql "libmysqlclient or MariaDB Connector/C" MySQLClient MySQLClient::MySQLClient)
-cachewright_add_adapter(journal "SQLite and xxHash" SQLite3 SQLite::SQLite3 XxHash XxHash::XxHash)
+cachewright_add_adapter(journal "SQLite and xxHash" SQLite3 SQLite3::SQLite3 XxHash XxHash::XxHash)
 set(cachewright_cdc_packages MySQLClient MySQLClient::MySQLClient SimdJson SimdJson::SimdJson)
 cachewright_add_adapter(cdc "a MySQL client and simdjson" ${cachewright_cdc_packages})
 cachewright_add_adapter(kafka "a MySQL client, simdjson and librdkafka" ${cachewright_cdc_packages}

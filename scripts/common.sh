@@ -26,7 +26,7 @@ is_present() {
   local name
   for name in ${1#<}; do
     if [[ $1 == '<'* ]]; then
-      echo "#include <$name>" | c++ -std=c++20 -DTBB_PREVIEW_CONCURRENT_LRU_CACHE -E -x c++ - &>/dev/null && return
+      echo "#include <$name>" | c++ -std=c++23 -DTBB_PREVIEW_CONCURRENT_LRU_CACHE -E -x c++ - &>/dev/null && return
     else
       PATH=$PATH:/usr/sbin command -v "$name" >/dev/null && return
     fi

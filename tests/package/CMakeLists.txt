@@ -1,5 +1,5 @@
 # Someone else's project, which gets cachewright in the way that HOW names.
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(consumer CXX)
 
 if(HOW STREQUAL "find_package")

@@ -45,8 +45,8 @@ class RulePlan {
  public:
   /// Throws `Unavailable` in an outage. A rule that does not fit its table gets a `flaw`.
   RulePlan(mysql::Database& database, const std::vector<CdcRule>& rules)
-      : has_full_images{mysql::ask<std::string>(database, "SELECT @@global.binlog_row_image")
-                            .at(0) == "FULL"},
+      : has_full_images{
+            mysql::ask<std::string>(database, "SELECT @@global.binlog_row_image").at(0) == "FULL"},
         database_{database},
         default_database_{database.address().database} {
     for (std::size_t index = 0; index < rules.size(); ++index) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "cachewright/codec/codec.hpp"
 #include "cachewright/core/error.hpp"
@@ -81,7 +82,7 @@ void append_key_parts(std::string& out, const T& key) {
   if constexpr (Composite<T> && !HasCodec<T>) {
     for_each_part(key, [&](const auto& part) { append_key_parts(out, part); });
   } else if constexpr (std::is_enum_v<T> && !HasCodec<T>) {
-    append_key_parts(out, static_cast<std::underlying_type_t<T>>(key));
+    append_key_parts(out, std::to_underlying(key));
   } else {
     if constexpr (HasCodec<T>) {
       append_escaped(out, Codec<T>::encode(key));

@@ -6,6 +6,7 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cachewright/codec/codec.hpp"
@@ -77,7 +78,7 @@ void write_item(std::string& out, const T& item, int depth) {
     const bool negative = std::cmp_less(static_cast<Widest<T>>(item), 0);
     write_head(out, negative ? Kind::negative : Kind::natural, negative ? ~bits : bits);
   } else if constexpr (std::is_enum_v<T>) {
-    write_item(out, static_cast<std::underlying_type_t<T>>(item), depth);
+    write_item(out, std::to_underlying(item), depth);
   } else if constexpr (Real<T>) {
     write_head(out, Kind::real, std::bit_cast<std::uint64_t>(static_cast<double>(item)));
   } else if constexpr (ByteString<T>) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Finds out whether a list names every member of an aggregate. C++20 cannot name members, but it
+// Finds out whether a list names every member of an aggregate. C++23 cannot name members, but it
 // can count them: an aggregate takes one initialiser for each base, and then one for each member.
 
 #include <cstddef>

@@ -1,5 +1,9 @@
 #pragma once
 
+#if __cplusplus < 202302L
+#error "cachewright needs C++23: compile with -std=c++23"
+#endif
+
 #include <cstddef>
 
 /// Marks state that must exist once in a process, however many shared libraries include it.
@@ -12,27 +16,12 @@
 #define CACHEWRIGHT_INLINE inline
 #endif
 
-#if defined(__has_feature)
-#define CACHEWRIGHT_HAS_FEATURE(feature) __has_feature(feature)
-#else
-#define CACHEWRIGHT_HAS_FEATURE(feature) 0
-#endif
-
 namespace cachewright::detail {
 
 inline constexpr std::size_t cache_line = 64;
 
-#if defined(__SANITIZE_THREAD__) || CACHEWRIGHT_HAS_FEATURE(thread_sanitizer)
-inline constexpr bool thread_sanitizer = true;
-#else
-inline constexpr bool thread_sanitizer = false;
-#endif
-
-#if defined(__SANITIZE_ADDRESS__) || CACHEWRIGHT_HAS_FEATURE(address_sanitizer)
-inline constexpr bool address_sanitizer = true;
-#else
-inline constexpr bool address_sanitizer = false;
-#endif
+inline constexpr bool thread_sanitizer = __has_feature(thread_sanitizer);
+inline constexpr bool address_sanitizer = __has_feature(address_sanitizer);
 
 /// Fetches a cache line in the state that a write needs, while other work goes on.
 inline void prefetch_for_writing(const void* address) noexcept {

@@ -5,6 +5,7 @@
 #include <sqlite3.h>
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -101,7 +102,7 @@ class Database {
     return found;
   };
   const auto stored = [&](std::size_t at) {
-    return Sum{__builtin_bswap32(word(at)), __builtin_bswap32(word(at + 4))};
+    return Sum{std::byteswap(word(at)), std::byteswap(word(at + 4))};
   };
   const auto add = [&](Sum sum, std::size_t from, std::size_t to) {
     for (; from < to; from += 8) {

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "cachewright/codec/key_text.hpp"
 #include "cachewright/codec/text.hpp"
@@ -123,7 +124,7 @@ template <class T>
         reject(column, "CACHEWRIGHT_ENUM does not list this value");
       }
     }
-    return to_cell(static_cast<std::underlying_type_t<T>>(value));
+    return to_cell(std::to_underlying(value));
   } else if constexpr (Real<T>) {
     if (!std::isfinite(value)) reject(column, "MySQL has no infinity or NaN");
     return double{value};

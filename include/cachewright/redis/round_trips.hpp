@@ -93,12 +93,11 @@ class RoundTrips {
     }
     if (!failure || !router_.is_cluster()) return;
     // A node that is skipped after a timeout must not fail the batches that need only other nodes.
-    const auto failed = std::partition(some.begin(), some.end(),
-                                       [](const Waiting& each) { return !*each.failure; });
-    const auto healthy = std::partition(failed, some.end(), [&](const Waiting& each) {
-      return router_.needs_resting_node(*each.batch);
-    });
-    if (healthy != failed && healthy != some.end()) send({healthy, some.end()});
+    const auto failed =
+        std::ranges::partition(some, [](const Waiting& each) { return !*each.failure; });
+    const auto healthy = std::ranges::partition(
+        failed, [&](const Waiting& each) { return router_.needs_resting_node(*each.batch); });
+    if (!healthy.empty() && healthy.size() < failed.size()) send(healthy);
   }
 
   /// Takes the batch's from the front of `replies`, and returns whether they are all there.

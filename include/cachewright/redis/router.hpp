@@ -123,7 +123,7 @@ class Router {
     std::ranges::sort(exchanges, {}, &Exchange::node);
     for (Exchange& each : exchanges) attempt(each, [&] { each.node->require_rested(); });
     std::vector<Node::Loan> loans(exchanges.size());
-    for (std::size_t at = 0; Exchange & each : exchanges) {
+    for (std::size_t at = 0; Exchange& each : exchanges) {
       Node::Loan& loan = loans[at++];
       attempt(each, [&] {
         loan = each.node->borrow();
@@ -131,7 +131,7 @@ class Router {
         each.node->use([&] { loan->send_queued(); });
       });
     }
-    for (std::size_t at = 0; Exchange & each : exchanges) {
+    for (std::size_t at = 0; Exchange& each : exchanges) {
       const Node::Loan& loan = loans[at++];
       attempt(each, [&] { each.node->use([&] { loan->take_replies(each.part); }); });
     }

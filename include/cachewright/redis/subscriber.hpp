@@ -230,7 +230,7 @@ class Subscriber {
   /// Asks the links, and the Sentinels, who the primaries are by now.
   bool has_link_to_each_primary() {
     const std::size_t turn = ++rounds_ % links_.size();
-    for (std::size_t index = 0; Link & link : links_) {
+    for (std::size_t index = 0; Link& link : links_) {
       const bool is_its_turn = index++ == turn;
       attempt_on(link, [&] {
         link.inquire();

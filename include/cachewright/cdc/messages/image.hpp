@@ -56,9 +56,9 @@ inline void apply_schema(const Interest& table, const Json& schema, std::vector<
 /// A Kafka Connect key or value, with or without the envelope that holds its schema.
 struct SchemaAndPayload {
   explicit SchemaAndPayload(const Json& whole)
-      : is_wrapped{whole["payload"].is(Json::Kind::object) ||
-                   (whole["payload"].is(Json::Kind::null) &&
-                    has_only(whole, {"schema", "payload"}))},
+      : is_wrapped{
+            whole["payload"].is(Json::Kind::object) ||
+            (whole["payload"].is(Json::Kind::null) && has_only(whole, {"schema", "payload"}))},
         schema{is_wrapped ? whole["schema"] : Json::none()},
         payload{is_wrapped ? whole["payload"] : whole} {}
 

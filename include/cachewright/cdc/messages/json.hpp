@@ -98,7 +98,7 @@ class JsonParser {
         add(key, member.value(), depth + 1);
       }
     } else {
-      for (const simdjson::ondemand::value element : value.get_array()) add({}, element, depth + 1);
+      for (simdjson::ondemand::value element : value.get_array()) add({}, element, depth + 1);
     }
     values_[index].descendants = static_cast<std::uint32_t>(values_.size() - index - 1);
   }
