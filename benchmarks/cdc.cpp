@@ -1,6 +1,8 @@
 // The CDC consumer's delay and catch-up rate, on throwaway servers. Each consumer is a process of
 // its own, so that its memory can be told.
 
+#include <print>
+
 #include "cachewright/cdc.hpp"
 
 #include "common/measure.hpp"
@@ -51,8 +53,8 @@ struct Stage {
         throw std::runtime_error{"the consumer cleared, which would be too easy"};
       return stats.keys >= rows && stats.lag == 0ms;
     });
-    std::printf("| %s | %.0f | %.0f MiB |\n", work, static_cast<double>(rows) / seconds,
-                memory / (1 << 20));
+    std::println("| {} | {:.0f} | {:.0f} MiB |", work, static_cast<double>(rows) / seconds,
+                 memory / (1 << 20));
   }
 
   support::TempDir directory;
@@ -129,8 +131,9 @@ void measure_delay(const Stage& stage, unsigned samples) {
       throw std::runtime_error{"a change was missed"};
     delays.push_back(Seconds{dropped_at - start}.count() * 1000);
   }
-  std::printf("From the statement to the invalidation: %.2f ms at the median, %.2f ms at p99\n\n",
-              percentile(delays, 0.5), percentile(delays, 0.99));
+  std::println(
+      "From the statement to the invalidation: {:.2f} ms at the median, {:.2f} ms at p99\n",
+      percentile(delays, 0.5), percentile(delays, 0.99));
 }
 
 }  // namespace
@@ -143,7 +146,7 @@ int main(int argc, char** argv) {
     const Stage stage;
     fill(stage.table, rows);
     measure_delay(stage, std::min(rows, 2000U));
-    std::printf("| Source | Rows a second | Peak memory |\n|---|--:|--:|\n");
+    std::println("| Source | Rows a second | Peak memory |\n|---|--:|--:|");
     catch_up_on_binlog(stage, rows);
     catch_up_on_messages(stage, rows);
   });

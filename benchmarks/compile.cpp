@@ -4,6 +4,7 @@
 
 #include <array>
 #include <fstream>
+#include <print>
 #include <string>
 #include <vector>
 
@@ -31,7 +32,7 @@ class Lru {
   using Load = std::function<std::optional<Value>(const Key&)>;
   explicit Lru(Load load) : load_{std::move(load)} {}
   std::shared_ptr<const Value> get(const Key& key) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     const auto now = std::chrono::steady_clock::now();
     if (const auto found = index_.find(key); found != index_.end() && now < found->second->expiry) {
       order_.splice(order_.begin(), order_, found->second);
@@ -46,7 +47,7 @@ class Lru {
     return order_.front().value;
   }
   void erase(const Key& key) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     remove(key);
   }
  private:
@@ -126,10 +127,10 @@ void measure(const Compiler& compiler) {
       units[at].push_back(times[at] / unit);
     }
   }
-  std::puts("| A file with | Seconds | Units |\n|---|--:|--:|");
+  std::println("| A file with | Seconds | Units |\n|---|--:|--:|");
   for (std::size_t at = 0; at < names.size(); ++at) {
-    std::printf("| %s | %.2f | %.1f |\n", names[at], bench::percentile(seconds[at], 0.5),
-                bench::percentile(units[at], 0.5));
+    std::println("| {} | {:.2f} | {:.1f} |", names[at], bench::percentile(seconds[at], 0.5),
+                 bench::percentile(units[at], 0.5));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <list>
+#include <print>
 
 #include "common/program.hpp"
 #include "consistency/subjects.hpp"
@@ -214,7 +215,7 @@ class Trial {
   /// The last write to some keys comes from a process that is killed just after its commit.
   void come_to_rest() {
     ledger_->writers_stop = true;
-    if (!support::eventually([&] { return ledger_->writers_stopped == workers; }))
+    if (!support::eventually([&] { return std::cmp_equal(ledger_->writers_stopped, workers); }))
       throw std::runtime_error{"a writer hangs"};
     for (std::size_t key = 0; key < key_count; key += 8) {
       Process{[&] {
@@ -242,12 +243,12 @@ class Trial {
 bool check(Stage& stage, const std::string& name, std::uint64_t reads, unsigned seed) {
   Trial trial{stage, name, seed};
   const Ledger& ledger = trial.run(reads);
-  std::printf("| %s | %s | %s | %s | %s | %s | %s | %.0f ms | %s |\n", name.c_str(),
-              std::to_string(ledger.reads).c_str(), std::to_string(ledger.loads).c_str(),
-              std::to_string(ledger.writes).c_str(), std::to_string(ledger.errors).c_str(),
-              std::to_string(ledger.stale).c_str(), std::to_string(ledger.too_old).c_str(),
-              Seconds{Clock::duration{ledger.longest_lag}}.count() * 1000,
-              std::to_string(ledger.unequal_at_rest).c_str());
+  std::println("| {} | {} | {} | {} | {} | {} | {} | {:.0f} ms | {} |", name,
+               std::to_string(ledger.reads), std::to_string(ledger.loads),
+               std::to_string(ledger.writes), std::to_string(ledger.errors),
+               std::to_string(ledger.stale), std::to_string(ledger.too_old),
+               Seconds{Clock::duration{ledger.longest_lag}}.count() * 1000,
+               std::to_string(ledger.unequal_at_rest));
   return (stage.deposes() ? 0 : ledger.stale + ledger.too_old) + ledger.unequal_at_rest == 0;
 }
 
@@ -271,10 +272,9 @@ int main(int argc, char** argv) {
           CLI::IsMember({"single", "cluster", "sentinel", "cluster-deposed", "sentinel-deposed"}));
   return run_program(app, argc, argv, [&] {
     Stage stage{topology};
-    std::printf(
+    std::println(
         "| Cache | Reads | Loads | Writes | Failed calls | Stale reads | Over the bound | Longest "
-        "lag | Wrong at rest |\n"
-        "|---|--:|--:|--:|--:|--:|--:|--:|--:|\n");
+        "lag | Wrong at rest |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     for (const std::string& name : names) {
       const bool is_ours = std::ranges::find(our_names, name) != our_names.end();
       if (stage.group && !is_ours) continue;

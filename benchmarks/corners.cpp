@@ -2,6 +2,7 @@
 // a huge capacity.
 
 #include <list>
+#include <print>
 
 #include "common/contenders.hpp"
 #include "common/measure.hpp"
@@ -65,8 +66,8 @@ void patterns() {
   }
   const std::vector<double> times = time_each(count, steps);
   const auto [least, most] = std::ranges::minmax(std::span{times}.subspan(1));
-  std::printf("Sequential and strided keys take %.2f to %.2f of the time of random ones.\n",
-              least / times[0], most / times[0]);
+  std::println("Sequential and strided keys take {:.2f} to {:.2f} of the time of random ones.",
+               least / times[0], most / times[0]);
 }
 
 void batches_and_clear() {
@@ -81,11 +82,12 @@ void batches_and_clear() {
       static_cast<void>(cache.get_many(wanted.subspan(at, 64)));
   };
   const auto times = time_each(wanted.size(), {[&] { read_all(cache, wanted); }, in_batches});
-  std::printf("Among 4 million entries, get takes %.0f ns a key, and get_many of 64 takes %.0f.\n",
-              times[0], times[1]);
+  std::println(
+      "Among 4 million entries, get takes {:.0f} ns a key, and get_many of 64 takes {:.0f}.",
+      times[0], times[1]);
   const auto start = Clock::now();
   cache.clear();
-  std::printf("Clearing them takes %.0f µs.\n", seconds_since(start) * 1e6);
+  std::println("Clearing them takes {:.0f} µs.", seconds_since(start) * 1e6);
 }
 
 void expiry() {
@@ -114,10 +116,9 @@ void expiry() {
       puts.push_back(seconds_since(start) * 1e6);
     }
   });
-  std::printf(
-      "Sweeping 2 million entries takes %.2f ms if none has expired, %.1f ms for 2,000, and %.0f "
-      "ms for all;"
-      " a put meanwhile takes %.0f µs at p99.99.\n",
+  std::println(
+      "Sweeping 2 million entries takes {:.2f} ms if none has expired, {:.1f} ms for 2,000, and "
+      "{:.0f} ms for all; a put meanwhile takes {:.0f} µs at p99.99.",
       none, few, all, percentile(puts, 0.9999));
 }
 
@@ -126,8 +127,8 @@ void empty_size() {
   std::list<Cache> caches;
   while (caches.size() < 100)
     caches.emplace_back(cw::LocalOptions<Key, Payload>{.capacity = Key{1} << 40});
-  std::printf("An empty cache with a capacity of 2^40 takes %.0f KiB.\n",
-              (memory_bytes() - before) / 100 / 1024);
+  std::println("An empty cache with a capacity of 2^40 takes {:.0f} KiB.",
+               (memory_bytes() - before) / 100 / 1024);
 }
 
 }  // namespace

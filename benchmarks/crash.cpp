@@ -1,6 +1,8 @@
 // Kills a write-behind process again and again, also during replay and while MySQL restarts, and
 // checks that no acknowledged put is lost and no erased row comes back.
 
+#include <print>
+
 #include "cachewright/journal.hpp"
 #include "common/measure.hpp"
 #include "common/program.hpp"
@@ -106,9 +108,9 @@ void run(unsigned rounds, unsigned seed) {
     writer.kill();
     if (round % 10 == 0 || round == rounds) check_database(open_table(server), path, *ledger);
   }
-  std::printf("%u kills, %u MySQL restarts, %s acknowledged writes, %s checks, %s wrong\n", rounds,
-              restarts, std::to_string(ledger->writes).c_str(),
-              std::to_string(ledger->checks).c_str(), std::to_string(ledger->wrong).c_str());
+  std::println("{} kills, {} MySQL restarts, {} acknowledged writes, {} checks, {} wrong", rounds,
+               restarts, std::to_string(ledger->writes), std::to_string(ledger->checks),
+               std::to_string(ledger->wrong));
   if (ledger->wrong > 0 || ledger->writes == 0)
     throw std::runtime_error{"a write was lost, or none was made"};
 }

@@ -1,5 +1,7 @@
 // Between two processes: how fast an invalidation arrives, and whether updates are lost.
 
+#include <print>
+
 #include "common/measure.hpp"
 #include "common/program.hpp"
 #include "common/scratch.hpp"
@@ -50,9 +52,9 @@ void time_invalidations(Servers& servers, int rounds) {
             .count() *
         1e6);
   }
-  std::printf(
-      "From the call of invalidate to the removal in another process: median %.0f µs, p99 %.0f "
-      "µs\n",
+  std::println(
+      "From the call of invalidate to the removal in another process: median {:.0f} µs, p99 {:.0f} "
+      "µs",
       percentile(microseconds, 0.5), percentile(microseconds, 0.99));
 }
 
@@ -82,9 +84,9 @@ void count_increments(Servers& servers, int increments, const std::string& versi
   if (first.wait() != 0 || second.wait() != 0) throw std::runtime_error{"a writer failed"};
   const auto held =
       Cache{scratch.table, {.remote = scratch.redis.tier(scratch.name)}}.get(0)->version;
-  std::printf("%s: %d of %d increments acknowledged, and the row holds %s\n",
-              version_column.empty() ? "Row lock" : "Version column", acknowledged->load(),
-              increments / 8 * 8, std::to_string(held).c_str());
+  std::println("{}: {} of {} increments acknowledged, and the row holds {}",
+               version_column.empty() ? "Row lock" : "Version column", acknowledged->load(),
+               increments / 8 * 8, std::to_string(held));
   if (held != *acknowledged || scratch.table.load(0).value().version != held)
     throw std::runtime_error{"an update was lost"};
 }

@@ -3,6 +3,7 @@
 
 #include <fstream>
 #include <list>
+#include <print>
 #include <ranges>
 
 #include "cachewright/runtime/random.hpp"
@@ -57,8 +58,8 @@ void stampede(Stage& stage, bool is_on, Series& series) {
       }
       std::this_thread::sleep_for(300ms);
     });
-    std::printf("stampede, %s: 256 threads miss %s key: %.0f queries\n", label(is_on),
-                key == 1 ? "one" : "one absent", queries);
+    std::println("stampede, {}: 256 threads miss {} key: {:.0f} queries", label(is_on),
+                 key == 1 ? "one" : "one absent", queries);
   }
 }
 
@@ -112,12 +113,11 @@ void penetration(Stage& stage, bool is_on, Series& series) {
       }
     });
   });
-  std::printf(
-      "penetration, %s: 1,000,000 missing keys: %.0f lookups in all (%.2f%%); hit ratio of real "
-      "keys %.2f%% before, %.2f%% during;"
-      " %d of %s new rows called absent\n",
+  std::println(
+      "penetration, {}: 1,000,000 missing keys: {:.0f} lookups in all ({:.2f}%); hit ratio of real "
+      "keys {:.2f}% before, {:.2f}% during; {} of {} new rows called absent",
       label(is_on), lookups, 100 * lookups / flood, calm, flooded, false_absences,
-      std::to_string(checked).c_str());
+      std::to_string(checked));
 }
 
 void hot_key(Stage& stage, bool is_on, Series& series) {
@@ -136,8 +136,8 @@ void hot_key(Stage& stage, bool is_on, Series& series) {
         static_cast<void>(cache.get(1));
     });
   });
-  std::printf("hot key, %s: %s reads waited for a load in 100 expiries\n", label(is_on),
-              std::to_string(own_loads + cache.stats().shared_loads).c_str());
+  std::println("hot key, {}: {} reads waited for a load in 100 expiries", label(is_on),
+               std::to_string(own_loads + cache.stats().shared_loads));
 }
 
 /// At the default TTL, on a manual clock that keeps pace with the real one during the warm-up.
@@ -157,8 +157,8 @@ void mass_expiry(Stage& stage, bool is_on, Series& series) {
     static_cast<void>(cache.get_many(keys));
     peak = std::max(peak, series.emplace_back(second, stage.lookups() - before).second);
   }
-  std::printf("mass expiry, %s: 100,000 warmed entries are reloaded at up to %.0f a second\n",
-              label(is_on), peak);
+  std::println("mass expiry, {}: 100,000 warmed entries are reloaded at up to {:.0f} a second",
+               label(is_on), peak);
 }
 
 /// Redis is away from the second second to the fifth, under 64 threads.
@@ -208,10 +208,10 @@ void outage(Stage& stage, bool is_on, Series& series, bool freezes) {
       throw std::runtime_error{"no recovery"};
     recovery = seconds_since(back);
   });
-  std::printf("Redis %s, %s: at most %d queries at once; longest call %.2f s; memory %+.1f MiB",
-              freezes ? "frozen" : "killed", label(is_on), most_running.load(),
-              Seconds{Clock::duration{longest}}.count(), (memory[1] - memory[0]) / (1 << 20));
-  is_on ? std::printf("; hits back after %.2f s\n", recovery) : std::printf("\n");
+  std::print("Redis {}, {}: at most {} queries at once; longest call {:.2f} s; memory {:+.1f} MiB",
+             freezes ? "frozen" : "killed", label(is_on), most_running.load(),
+             Seconds{Clock::duration{longest}}.count(), (memory[1] - memory[0]) / (1 << 20));
+  is_on ? std::println("; hits back after {:.2f} s", recovery) : std::println();
 }
 
 }  // namespace

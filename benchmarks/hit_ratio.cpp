@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 #include <filesystem>
 #include <map>
 #include <numeric>
+#include <print>
 
 #include "cachewright/cachewright.hpp"
 #include "common/program.hpp"
@@ -49,7 +49,7 @@ struct Gaps {
     const auto [least, most] = std::ranges::minmax(values);
     const double mean =
         std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-    std::printf("%s: mean %+.2f, from %+.2f to %+.2f\n", name, mean, least, most);
+    std::println("{}: mean {:+.2f}, from {:+.2f} to {:+.2f}", name, mean, least, most);
   }
 
   std::vector<double> values;
@@ -57,8 +57,7 @@ struct Gaps {
 
 void run(const std::vector<std::string>& paths, const std::vector<Row>& reference) {
   std::array<Gaps, 3> gaps;
-  std::printf(
-      "| Trace | Capacity | Adaptive | Lru | Lfu | Caffeine |\n|---|--:|--:|--:|--:|--:|\n");
+  std::println("| Trace | Capacity | Adaptive | Lru | Lfu | Caffeine |\n|---|--:|--:|--:|--:|--:|");
   for (const std::string& path : paths) {
     const tool::Trace trace = tool::read_trace(path);
     const std::string name = std::filesystem::path{path}.stem().string();
@@ -70,8 +69,8 @@ void run(const std::vector<std::string>& paths, const std::vector<Row>& referenc
       const auto row = std::ranges::find_if(reference, [&](const Row& each) {
         return each.at("trace") == name && each.at("capacity") == std::to_string(capacity);
       });
-      std::printf("| %s | %zu | %.2f | %.2f | %.2f | %s |\n", name.c_str(), capacity, adaptive, lru,
-                  lfu, row == reference.end() ? "" : row->at("caffeine").c_str());
+      std::println("| {} | {} | {:.2f} | {:.2f} | {:.2f} | {} |", name, capacity, adaptive, lru,
+                   lfu, row == reference.end() ? "" : row->at("caffeine").c_str());
       if (row == reference.end()) continue;
       gaps[0].values.push_back(adaptive - std::stod(row->at("caffeine")));
       gaps[1].values.push_back(lru - std::stod(row->at("lru")));

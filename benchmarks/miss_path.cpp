@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <numeric>
+#include <print>
 
 #include "cachewright/runtime/random.hpp"
 #include "common/measure.hpp"
@@ -142,15 +143,15 @@ class Contest {
 
   void report(const std::string& work, const std::function<double()>& theirs,
               const std::function<double()>& ours) const {
-    if (work.find(settings_.only) == std::string::npos) return;
+    if (!work.contains(settings_.only)) return;
     std::array<std::vector<double>, 3> rates;
     for (unsigned round = 0; round < settings_.rounds; ++round) {
       rates[0].push_back(theirs());
       rates[1].push_back(ours());
       rates[2].push_back(rates[1].back() / rates[0].back());
     }
-    std::printf("| %s | %zu | %.0f | %.0f | %.2f× |\n", work.c_str(), size_,
-                percentile(rates[0], 0.5), percentile(rates[1], 0.5), percentile(rates[2], 0.5));
+    std::println("| {} | {} | {:.0f} | {:.0f} | {:.2f}× |", work, size_, percentile(rates[0], 0.5),
+                 percentile(rates[1], 0.5), percentile(rates[2], 0.5));
     if (remote_only_.stats().remote_errors > 0)
       throw std::runtime_error{"Redis failed: " + remote_only_.stats().last_problem};
   }
@@ -176,8 +177,8 @@ int main(int argc, char** argv) {
   app.add_option("--seconds", settings.seconds, "Of each turn")->check(CLI::PositiveNumber);
   app.add_option("--only", settings.only, "Part of a row's name");
   return run_program(app, argc, argv, [&] {
-    std::printf(
-        "| Work | Bytes | Baseline, keys a second | Ours | Ratio |\n|---|--:|--:|--:|--:|\n");
+    std::println(
+        "| Work | Bytes | Baseline, keys a second | Ours | Ratio |\n|---|--:|--:|--:|--:|");
     for (const std::size_t size : sizes) Contest{servers, size, settings}.run();
   });
 }

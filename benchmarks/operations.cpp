@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <map>
+#include <print>
 
 #include "common/program.hpp"
 #include "operations/migrations.hpp"
@@ -82,11 +83,11 @@ void print_table(const Board& board, std::size_t steps) {
   const auto longest_lag = [](const bench::Ledger& ledger) {
     return bench::Seconds{bench::Clock::duration{ledger.longest_lag}}.count() * 1000;
   };
-  std::printf(
+  std::println(
       "| Steps passed | Reads | Loads | Writes | Refused | Failed calls | Stale reads | Over the "
-      "bound | Wrong answers | Wrong rows | Wrong at rest | Longest lag | Longest lag by CDC |\n"
-      "|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n%s %.0f ms | %.0f ms |\n",
-      row.c_str(), longest_lag(strict), longest_lag(loose));
+      "bound | Wrong answers | Wrong rows | Wrong at rest | Longest lag | Longest lag by CDC "
+      "|\n|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n{} {:.0f} ms | {:.0f} ms |",
+      row, longest_lag(strict), longest_lag(loose));
 }
 
 }  // namespace

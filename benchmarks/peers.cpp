@@ -3,6 +3,7 @@
 
 #include <numeric>
 #include <optional>
+#include <print>
 
 #include "cachewright/runtime/random.hpp"
 #include "common/contenders.hpp"
@@ -166,9 +167,8 @@ void race(const Workload& workload, const Settings& settings) {
     }
     for (Contender& each : contenders) {
       const double rate = percentile(std::exchange(each.rates, {}), 0.5);
-      std::printf("| %s | %u | %s | %.1f | %.2f | %.0f |\n", workload.name.c_str(), threads,
-                  each.name.c_str(), rate / 1e6, rate / best_peer,
-                  tail_nanoseconds(each, threads, cursors));
+      std::println("| {} | {} | {} | {:.1f} | {:.2f} | {:.0f} |", workload.name, threads, each.name,
+                   rate / 1e6, rate / best_peer, tail_nanoseconds(each, threads, cursors));
     }
   }
 }
@@ -176,19 +176,19 @@ void race(const Workload& workload, const Settings& settings) {
 /// In a child each, so that none reuses memory that another has freed.
 void weigh() {
   static constexpr std::size_t entries = 1'000'000;
-  std::printf(
-      "| Cache | Bytes an entry beyond its key and value, at a million entries |\n|---|--:|\n");
+  std::println(
+      "| Cache | Bytes an entry beyond its key and value, at a million entries |\n|---|--:|");
   for_each_cache<std::uint64_t>([]<class Cache>(std::type_identity<Cache>, const char* name, bool) {
     support::Process{[&] {
       const double before = memory_bytes();
       const auto cache = std::make_unique<Cache>(entries);
       for (std::uint64_t rank = 0; rank < 5 * entries; ++rank) cache->read(scattered(rank));
-      std::printf("| %s | %.1f |\n", name,
-                  (memory_bytes() - before) / entries - 8 - sizeof(Payload));
+      std::println("| {} | {:.1f} |", name,
+                   (memory_bytes() - before) / entries - 8 - sizeof(Payload));
       return 0;
     }}.wait();
   });
-  std::printf("\n");
+  std::println("");
 }
 
 }  // namespace
@@ -211,12 +211,12 @@ int main(int argc, char** argv) {
       return settings.only.empty() || std::ranges::find(settings.only, name) != settings.only.end();
     };
 #if !defined(WITH_ROCKSDB) || !defined(WITH_TBB)
-    std::printf("RocksDB 7 or oneTBB was not found, so the ratios leave out its caches.\n\n");
+    std::println("RocksDB 7 or oneTBB was not found, so the ratios leave out its caches.\n");
 #endif
     if (is_wanted("memory")) weigh();
-    std::printf(
+    std::println(
         "| Workload | Threads | Cache | Million/s | Over fastest peer | p99.9 ns "
-        "|\n|---|--:|---|--:|--:|--:|\n");
+        "|\n|---|--:|---|--:|--:|--:|");
     for (const Workload& workload : workloads) {
       if (!is_wanted(workload.name)) continue;
       workload.name == "string" ? race<std::string>(workload, settings)

@@ -1,5 +1,7 @@
 // Replays a trace through ReadThrough, Redis and MySQL, and checks every value.
 
+#include <print>
+
 #include "common/measure.hpp"
 #include "common/program.hpp"
 #include "common/scratch.hpp"
@@ -27,18 +29,18 @@ void replay(const tool::Trace& trace, Servers& servers, std::size_t capacity, un
   const cw::Stats stats = cache.stats();
   const auto requests = static_cast<double>(trace.requests.size());
   const auto share = [&](const char* label, std::uint64_t count) {
-    std::printf("| %s | %llu (%.2f%%) |\n", label, static_cast<unsigned long long>(count),
-                100 * static_cast<double>(count) / requests);
+    std::println("| {} | {} ({:.2f}%) |", label, static_cast<unsigned long long>(count),
+                 100 * static_cast<double>(count) / requests);
   };
-  std::printf("| Requests | %zu |\n|---|--:|\n| Distinct keys | %zu |\n| Capacity | %zu |\n",
-              trace.requests.size(), trace.distinct, capacity);
+  std::println("| Requests | {} |\n|---|--:|\n| Distinct keys | {} |\n| Capacity | {} |",
+               trace.requests.size(), trace.distinct, capacity);
   share("In-process hits", stats.local_hits);
   share("Redis hits", stats.remote_hits);
   share("Shared loads", stats.shared_loads);
   share("Database queries", stats.queries);
   share("Wrong values", wrong);
-  std::printf("| Requests a second | %.0f |\n| p50 | %.2f µs |\n| p99 | %.1f µs |\n",
-              requests / seconds, percentile(microseconds, 0.5), percentile(microseconds, 0.99));
+  std::println("| Requests a second | {:.0f} |\n| p50 | {:.2f} µs |\n| p99 | {:.1f} µs |",
+               requests / seconds, percentile(microseconds, 0.5), percentile(microseconds, 0.99));
   if (wrong > 0 || stats.remote_errors > 0)
     throw std::runtime_error{"there were wrong values, or Redis failed"};
 }

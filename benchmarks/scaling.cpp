@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <deque>
+#include <print>
 
 #include "common/measure.hpp"
 #include "common/program.hpp"
@@ -54,11 +55,11 @@ void measure(std::size_t processes) {
       written["total_net_output_bytes"] - idled["total_net_output_bytes"] -
       (idled["total_net_output_bytes"] - joined["total_net_output_bytes"]) / 4 * seconds;
   const auto count = static_cast<double>(processes);
-  std::printf("| %zu | %.0f | %.0f KiB | %.0f KiB | %.1f%% | %.0f µs | %.0f |\n", processes,
-              idled["connected_clients"] - 1,
-              (idled["used_memory"] - empty["used_memory"]) / count / 1024,
-              (memory_bytes() - own_memory) / count / 1024, idle * 100,
-              (written.cpu() - idled.cpu() - idle * seconds) / rounds * 1e6, bytes / rounds);
+  std::println("| {} | {:.0f} | {:.0f} KiB | {:.0f} KiB | {:.1f}% | {:.0f} µs | {:.0f} |",
+               processes, idled["connected_clients"] - 1,
+               (idled["used_memory"] - empty["used_memory"]) / count / 1024,
+               (memory_bytes() - own_memory) / count / 1024, idle * 100,
+               (written.cpu() - idled.cpu() - idle * seconds) / rounds * 1e6, bytes / rounds);
 }
 
 void measure_entries() {
@@ -67,9 +68,9 @@ void measure_entries() {
   const Usage before{redis};
   constexpr std::uint64_t entries = 200'000;
   cache.warm(std::views::iota(std::uint64_t{0}, entries));
-  std::printf("\nAn entry whose value has %zu bytes takes %.0f in Redis.\n",
-              cw::detail::encode_value(Record::of(entries / 2)).size(),
-              (Usage{redis}["used_memory"] - before["used_memory"]) / entries);
+  std::println("\nAn entry whose value has {} bytes takes {:.0f} in Redis.",
+               cw::detail::encode_value(Record::of(entries / 2)).size(),
+               (Usage{redis}["used_memory"] - before["used_memory"]) / entries);
 }
 
 }  // namespace
@@ -83,9 +84,9 @@ int main(int argc, char** argv) {
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
-    std::printf(
+    std::println(
         "| Processes | Connections | Redis memory for each | Own memory for each | Redis CPU, idle "
-        "| Redis CPU a write | Bytes sent a write |\n|--:|--:|--:|--:|--:|--:|--:|\n");
+        "| Redis CPU a write | Bytes sent a write |\n|--:|--:|--:|--:|--:|--:|--:|");
     for (const std::size_t count : processes) {
       if (support::Process{[&] { return measure(count), 0; }}.wait() != 0)
         throw std::runtime_error{"a run failed"};

@@ -1,5 +1,7 @@
 // Uses every feature in one process while its servers fail, and watches what the process holds.
 
+#include <print>
+
 #include "cachewright/cdc.hpp"
 #include "cachewright/journal.hpp"
 #include "cachewright/runtime/random.hpp"
@@ -126,9 +128,9 @@ void soak(double minutes) {
       }
     }};
   }
-  std::printf(
+  std::println(
       "| Minute | Calls | Failed | Faults | Memory, MiB | Descriptors | Threads "
-      "|\n|--:|--:|--:|--:|--:|--:|--:|\n");
+      "|\n|--:|--:|--:|--:|--:|--:|--:|");
   const auto start = Clock::now();
   for (unsigned part = 1, faults = 0; part <= 10; ++part) {
     std::array<std::vector<double>, 3> held;
@@ -139,14 +141,14 @@ void soak(double minutes) {
       held[1].push_back(entries_in("/proc/self/fd"));
       held[2].push_back(entries_in("/proc/self/task"));
     } while (seconds_since(start) < minutes * 6 * part);
-    std::printf("| %.0f | %s | %s | %u | %.1f | %.0f | %.0f |\n", seconds_since(start) / 60,
-                std::to_string(calls).c_str(), std::to_string(failures).c_str(), faults,
-                percentile(held[0], 0.5), percentile(held[1], 0.5), percentile(held[2], 0.5));
+    std::println("| {:.0f} | {} | {} | {} | {:.1f} | {:.0f} | {:.0f} |", seconds_since(start) / 60,
+                 std::to_string(calls), std::to_string(failures), faults, percentile(held[0], 0.5),
+                 percentile(held[1], 0.5), percentile(held[2], 0.5));
   }
   threads.clear();
   if (!support::eventually([&] { return service.is_right(); }, 30s))
     throw std::runtime_error{"a cache is wrong at rest"};
-  std::printf("\nAt rest, every key equals the database.\n");
+  std::println("\nAt rest, every key equals the database.");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 // grows. The store computes its rows, so what is timed is the cache.
 
 #include <map>
+#include <print>
 
 #include "cachewright/journal.hpp"
 #include "cachewright/runtime/random.hpp"
@@ -177,17 +178,16 @@ class Sweep {
 };
 
 void print(const Table& table, const std::vector<std::size_t>& sizes) {
-  std::printf("| Operation, in ns |");
-  for (const std::size_t entries : sizes) std::printf(" %zu |", entries);
-  std::printf(" Slowest |\n|---|");
-  for (std::size_t column = 0; column < sizes.size(); ++column) std::printf("--:|");
-  std::printf("---|\n");
+  std::print("| Operation, in ns |");
+  for (const std::size_t entries : sizes) std::print(" {} |", entries);
+  std::print(" Slowest |\n|---|");
+  for (std::size_t column = 0; column < sizes.size(); ++column) std::print("--:|");
+  std::println("---|");
   for (const auto& [operation, spreads] : table) {
-    std::printf("| %s |", operation.c_str());
+    std::print("| {} |", operation);
     for (const auto& [entries, spread] : spreads)
-      std::printf(" %.0f–%.0f |", spread.least, spread.most);
-    std::printf(" %s |\n",
-                std::ranges::max(spreads | std::views::values, {}, &Spread::most).worst.c_str());
+      std::print(" {:.0f}–{:.0f} |", spread.least, spread.most);
+    std::println(" {} |", std::ranges::max(spreads | std::views::values, {}, &Spread::most).worst);
   }
 }
 

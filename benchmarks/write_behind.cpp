@@ -1,5 +1,7 @@
 // WriteBehind beside WriteThrough on one MySQL, a long backlog, and bad rows.
 
+#include <print>
+
 #include "cachewright/journal.hpp"
 #include "cachewright/runtime/random.hpp"
 #include "common/measure.hpp"
@@ -38,8 +40,8 @@ void compare_puts(Servers& servers) {
                  {.shutdown_timeout = 1min}};
     return puts_a_second(cache, threads);
   };
-  std::printf(
-      "\n| Threads | WriteThrough puts/s | power_cut | process_crash |\n|--:|--:|--:|--:|\n");
+  std::println(
+      "\n| Threads | WriteThrough puts/s | power_cut | process_crash |\n|--:|--:|--:|--:|");
   for (const unsigned threads : {1U, 16U}) {
     std::array<std::vector<double>, 3> rounds;
     for (int round = 0; round < 3; ++round) {
@@ -50,8 +52,8 @@ void compare_puts(Servers& servers) {
     const double base = percentile(rounds[0], 0.5);
     const double safe = percentile(rounds[1], 0.5);
     const double fast = percentile(rounds[2], 0.5);
-    std::printf("| %u | %.0f | %.0f (%.1f×) | %.0f (%.1f×) |\n", threads, base, safe, safe / base,
-                fast, fast / base);
+    std::println("| {} | {:.0f} | {:.0f} ({:.1f}×) | {:.0f} ({:.1f}×) |", threads, base, safe,
+                 safe / base, fast, fast / base);
   }
 }
 
@@ -86,15 +88,16 @@ int drain_backlog(const Records& table, Key rows, double single_rate) {
     batch.emplace_back(key, Record::of(key));
     if (batch.size() == 1000 || key + 1 == rows) cache.put_many(std::exchange(batch, {}));
   }
-  std::printf("A backlog of %s rows was built in %.1f s, and takes %.0f MiB on disk.\n",
-              std::to_string(cache.backlog().pending).c_str(), seconds_since(start),
-              static_cast<double>(std::filesystem::file_size(directory / "journal")) / (1 << 20));
+  std::println("A backlog of {} rows was built in {:.1f} s, and takes {:.0f} MiB on disk.",
+               std::to_string(cache.backlog().pending), seconds_since(start),
+               static_cast<double>(std::filesystem::file_size(directory / "journal")) / (1 << 20));
   is_over = true;
   start = Clock::now();
   if (!cache.flush(1h)) return 1;
   const double rate = static_cast<double>(rows) / seconds_since(start);
-  std::printf(
-      "It drained at %.0f rows/s: %.1f× one commit a row (%.0f rows/s). Peak memory: %.0f MiB.\n",
+  std::println(
+      "It drained at {:.0f} rows/s: {:.1f}× one commit a row ({:.0f} rows/s). Peak memory: {:.0f} "
+      "MiB.",
       rate, rate / single_rate, single_rate, memory_bytes("VmHWM") / (1 << 20));
   return 0;
 }
@@ -133,7 +136,7 @@ void compare_bad_rows() {
   const support::MySqlServer server;
   support::Proxy far{server.port()};
   far.delay_replies(5ms);
-  std::printf("\n| Round trip | 20,000 good rows | A tenth of them bad |\n|---|--:|--:|\n");
+  std::println("\n| Round trip | 20,000 good rows | A tenth of them bad |\n|---|--:|--:|");
   for (const auto& [name, url] :
        {std::pair{"loopback", server.url()}, std::pair{"5 ms more", server.url_at(far.port())}}) {
     std::array<std::vector<double>, 2> rounds;
@@ -143,7 +146,7 @@ void compare_bad_rows() {
     }
     const double good = percentile(rounds[0], 0.5);
     const double bad = percentile(rounds[1], 0.5);
-    std::printf("| %s | %.2f s | %.2f s (%.1f×) |\n", name, good, bad, bad / good);
+    std::println("| {} | {:.2f} s | {:.2f} s ({:.1f}×) |", name, good, bad, bad / good);
   }
 }
 

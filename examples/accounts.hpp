@@ -14,18 +14,18 @@ CACHEWRIGHT_FIELDS(Account, owner, balance)
 class Accounts {
  public:
   std::optional<Account> load(int id) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return rows_[id];
   }
 
   void save(int id, const Account& account) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     rows_[id] = account;
     ++saves;
   }
 
   void erase(int id) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     rows_.erase(id);
   }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdio>
+#include <print>
 #include <thread>
 
 #include "cachewright/runtime/random.hpp"
@@ -71,8 +72,8 @@ void replay_all(const Trace& trace, std::vector<CurvePoint>& points) {
       for (std::size_t at = 0; (at = next++) < points.size();) {
         replay(trace, points[at]);
         if (!is_terminal && trace.requests.size() < 1'000'000) continue;
-        std::fprintf(stderr, "replayed %zu of %zu capacities%c", ++done, points.size(),
-                     is_terminal ? '\r' : '\n');
+        std::print(stderr, "replayed {} of {} capacities{}", ++done, points.size(),
+                   is_terminal ? '\r' : '\n');
       }
     }};
   }
@@ -83,8 +84,8 @@ void replay_all(const Trace& trace, std::vector<CurvePoint>& points) {
 void recommend(const std::vector<CurvePoint>& points) {
   const double ceiling = points.back().best();
   if (ceiling < 5) {
-    std::printf("\nRecommendation: do not cache these keys. No capacity hits more than %.1f%%.\n",
-                ceiling);
+    std::println("\nRecommendation: do not cache these keys. No capacity hits more than {:.1f}%.",
+                 ceiling);
     return;
   }
   const CurvePoint& enough = *std::ranges::find_if(
@@ -94,24 +95,24 @@ void recommend(const std::vector<CurvePoint>& points) {
                                                      ? 0
                                                      : std::ranges::max_element(enough.ratios) -
                                                            enough.ratios.begin());
-  std::printf(
-      "\nRecommendation: cw::%s with a capacity of %.0f, which hits %.1f%%. No capacity hits more "
-      "than %.1f%%.\n",
-      strategy_names[strategy].c_str(), enough.capacity, enough.ratios.at(strategy), ceiling);
+  std::println(
+      "\nRecommendation: cw::{} with a capacity of {:.0f}, which hits {:.1f}%. No capacity hits "
+      "more than {:.1f}%.",
+      strategy_names[strategy], enough.capacity, enough.ratios.at(strategy), ceiling);
 }
 
 void advise(const std::string& path, const std::string& svg) {
   const Trace trace = read_trace(path);
   std::vector<CurvePoint> points = capacities_for(trace);
   replay_all(trace, points);
-  std::printf("%zu requests for %zu keys", trace.requests.size(), trace.distinct);
+  std::print("{} requests for {} keys", trace.requests.size(), trace.distinct);
   if (trace.share < 1)
-    std::printf(", which are %g%% of all keys; capacities are for all", trace.share * 100);
-  std::printf("\n\n%10s %9s %9s %9s\n", "Capacity", "Adaptive", "Lru", "Lfu");
+    std::print(", which are {:g}% of all keys; capacities are for all", trace.share * 100);
+  std::println("\n\n{:>10} {:>9} {:>9} {:>9}", "Capacity", "Adaptive", "Lru", "Lfu");
   Panel panel{path == "-" ? "standard input" : std::filesystem::path{path}.filename().string(),
               std::vector<Points>(replays.size()), "", true};
   for (const auto& [capacity, ratios] : points) {
-    std::printf("%10.0f %8.2f%% %8.2f%% %8.2f%%\n", capacity, ratios[0], ratios[1], ratios[2]);
+    std::println("{:10.0f} {:8.2f}% {:8.2f}% {:8.2f}%", capacity, ratios[0], ratios[1], ratios[2]);
     for (std::size_t at = 0; at < ratios.size(); ++at)
       panel.series[at].emplace_back(capacity, ratios.at(at));
   }

@@ -19,7 +19,6 @@ class KeyPrinter final : public cdc::ChangeSink {
       : source_{source}, key_{std::make_shared<cdc::Interest>()} {
     for (const std::string& name : key) key_->names.emplace_back(cw::detail::trimmed(name));
   }
-  virtual ~KeyPrinter() = default;
 
   std::shared_ptr<const cdc::Interest> interest_in(std::string_view /*database*/,
                                                    std::string_view table) override {

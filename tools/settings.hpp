@@ -130,12 +130,11 @@ class Settings {
     for (std::size_t at = 0; (at = rest.find("${")) != std::string_view::npos;) {
       out += rest.substr(0, at);
       rest.remove_prefix(at + 2);
-      if (rest.find('}') == std::string_view::npos) refuse(name, "a ${ is not closed");
+      if (!rest.contains('}')) refuse(name, "a ${ is not closed");
       const std::string variable{cachewright::detail::take_until(rest, '}')};
       const char* content = std::getenv(variable.c_str());
       if (content == nullptr) refuse(name, "the environment has no " + variable);
-      const bool is_credential =
-          out.find("://") != std::string::npos && rest.find('@') != std::string_view::npos;
+      const bool is_credential = out.contains("://") && rest.contains('@');
       out += is_credential ? for_url(content) : content;
     }
     return out.append(rest);

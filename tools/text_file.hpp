@@ -38,7 +38,7 @@ inline std::string read_text(const std::string& path) {
     input.read(chunk.data(), static_cast<std::streamsize>(chunk.size()));
     const std::string_view part{chunk.data(), static_cast<std::size_t>(input.gcount())};
     text += part;
-    if (!cachewright::detail::starts_as_utf16(text) && part.find('\0') != std::string_view::npos) {
+    if (!cachewright::detail::starts_as_utf16(text) && part.contains('\0')) {
       throw std::runtime_error{name + " is not text: decompress it, or save it as UTF-8"};
     }
   }

@@ -82,7 +82,7 @@ class StripedLru {
 
   std::uint64_t access(const Key& key, bool overwrites) {
     Stripe& stripe = stripes_[std::hash<Key>{}(key) * 0x9e3779b97f4a7c15 >> 56];
-    const std::lock_guard lock{stripe.mutex};
+    const std::scoped_lock lock{stripe.mutex};
     if (const auto found = stripe.index.find(key); found != stripe.index.end()) {
       stripe.order.splice(stripe.order.begin(), stripe.order, found->second);
       if (overwrites) found->second->second = payload;

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <exception>
 #include <functional>
+#include <print>
 
 namespace bench {
 
@@ -17,7 +18,7 @@ inline int run_program(CLI::App& app, int argc, char** argv, const std::function
   } catch (const CLI::ParseError& error) {
     return app.exit(error);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "error: %s\n", error.what());
+    std::println(stderr, "error: {}", error.what());
     return 1;
   }
 }

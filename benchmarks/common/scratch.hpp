@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <optional>
+#include <print>
 #include <string>
 
 #include "cachewright/mysql.hpp"
@@ -87,7 +88,7 @@ class Scratch {
       database.execute("DROP TABLE " + name);
       delete_keys();
     } catch (const cw::Error& error) {
-      std::fprintf(stderr, "could not remove %s: %s\n", name.c_str(), error.what());
+      std::println(stderr, "could not remove {}: {}", name, error.what());
     }
   }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <cstdio>
+#include <print>
 #include <string>
 
 #include "operations/history.hpp"
@@ -49,7 +50,7 @@ struct Progress {
 struct Board {
   /// Says what went wrong, the first few times.
   void complain(const std::string& what) {
-    if (++complaints <= 5) std::fprintf(stderr, "%s\n", what.c_str());
+    if (++complaints <= 5) std::println(stderr, "{}", what);
   }
 
   void complain(Counter& tally, const std::string& what) {

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <functional>
 #include <optional>
+#include <print>
 #include <random>
 #include <stdexcept>
 #include <string>
@@ -25,8 +26,7 @@ class Conductor {
     board.orders.number = 1;  // So that it matches no `compare_at` or `probe_at`.
     consumer_.emplace([this] {
       consume_binlog(deployment.urls(), [this](const cw::Event& event) {
-        if (is_verbose_)
-          std::fprintf(stderr, "  consumer: %s\n", std::string{event.message}.c_str());
+        if (is_verbose_) std::println(stderr, "  consumer: {}", std::string{event.message});
       });
       return 1;
     });
@@ -35,7 +35,7 @@ class Conductor {
 
   /// Runs `action` under load, lets the work go on for a while, and then compares at rest.
   void perform(const std::string& what, const std::function<void()>& action) {
-    if (is_verbose_) std::fprintf(stderr, "%5.1f s: %s\n", seconds_since(start_), what.c_str());
+    if (is_verbose_) std::println(stderr, "{:5.1f} s: {}", seconds_since(start_), what);
     try {
       action();
       let_work();

@@ -42,9 +42,8 @@ inline void rejoin_as_replica(Deployment& deployment, const support::RedisServer
       other->command({"CLUSTER", "MEET", "127.0.0.1", std::to_string(node.port()), bus_port});
   }
   const std::string id = primary.command({"CLUSTER", "MYID"});
-  if (!support::eventually([&] {
-        return node.command({"CLUSTER", "NODES"}).find(id + " 127.") != std::string::npos;
-      })) {
+  if (!support::eventually(
+          [&] { return node.command({"CLUSTER", "NODES"}).contains(id + " 127."); })) {
     throw std::runtime_error{"the node does not rejoin the cluster"};
   }
   node.command({"CLUSTER", "REPLICATE", id});

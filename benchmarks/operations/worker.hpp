@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <mutex>
 #include <optional>
+#include <print>
 #include <set>
 #include <string>
 #include <thread>
@@ -54,9 +55,9 @@ class Worker {
   void count_failure(const cw::Error& error) {
     ++board.failed_calls;
     if (!setup.is_verbose) return;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (failures_shown_.insert(error.what()).second)
-      std::fprintf(stderr, "  worker %zu: %s\n", setup.index, error.what());
+      std::println(stderr, "  worker {}: {}", setup.index, error.what());
   }
 
   const WorkerSetup setup;

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
+#include <print>
 #include <random>
 #include <thread>
 #include <utility>
@@ -23,7 +24,7 @@ namespace bench::operations {
       if (step(number)) worker.progress.obeyed.at(thread) = number;
     }
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "worker %zu: %s\n", worker.setup.index, error.what());
+    std::println(stderr, "worker {}: {}", worker.setup.index, error.what());
     std::_Exit(1);
   }
 }

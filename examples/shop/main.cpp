@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdio>
 #include <numeric>
+#include <print>
 #include <random>
 
 #include "../check.hpp"
@@ -67,8 +68,9 @@ Day trade(Shop& shop, std::vector<std::int64_t>& prices) {
 void print(const char* label, std::uint64_t queries, const Day& day) {
   const double mean =
       std::accumulate(day.microseconds.begin(), day.microseconds.end(), 0.0) / views;
-  std::printf("%-14s %8llu %10.2f %10.2f %10.2f\n", label, static_cast<unsigned long long>(queries),
-              mean, day.microseconds[views / 2], day.microseconds[views * 99 / 100]);
+  std::println("{:14} {:8} {:10.2f} {:10.2f} {:10.2f}", label,
+               static_cast<unsigned long long>(queries), mean, day.microseconds[views / 2],
+               day.microseconds[views * 99 / 100]);
 }
 
 void compare(ProductRepository& repository, std::shared_ptr<cw::SharedTier> remote) {
@@ -77,12 +79,12 @@ void compare(ProductRepository& repository, std::shared_ptr<cw::SharedTier> remo
   const Day without = trade(repository, prices);
   const Day with = trade(catalogue, prices);
 
-  std::printf("%zu views of %zu products\n\n", views, prices.size());
-  std::printf("%-14s %8s %10s %10s %10s\n", "", "queries", "mean us", "median us", "p99 us");
+  std::println("{} views of {} products\n", views, prices.size());
+  std::println("{:14} {:>8} {:>10} {:>10} {:>10}", "", "queries", "mean us", "median us", "p99 us");
   print("without cache", views, without);
   print("with cache", catalogue.queries(), with);
-  std::printf("\nThe cache saved %.1f%% of the queries.\n",
-              100 - 100.0 * static_cast<double>(catalogue.queries()) / views);
+  std::println("\nThe cache saved {:.1f}% of the queries.",
+               100 - 100.0 * static_cast<double>(catalogue.queries()) / views);
   check(without.wrong_prices + with.wrong_prices == 0, "no view showed an old price");
   check(catalogue.queries() < views / 2, "most views needed no query");
 }
@@ -106,6 +108,6 @@ int main(int argc, char** argv) try {
     throw std::runtime_error{"the only option is --servers"};
   }
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "shop: %s\n", error.what());
+  std::println(stderr, "shop: {}", error.what());
   return 1;
 }

@@ -57,7 +57,7 @@ class MockKafka {
 class RabbitMqServer final : public Server {
  public:
   RabbitMqServer() {
-    if (read_file("/proc/1/cmdline").find("ip link set lo up") == std::string::npos) {
+    if (!read_file("/proc/1/cmdline").contains("ip link set lo up")) {
       throw std::runtime_error{"run this test through tests/support/isolated"};
     }
     std::ofstream{directory_ / "rabbitmq.conf"}

@@ -137,9 +137,8 @@ Seen keys_in_listing(const std::string& listing) {
     std::string value = line.substr(line.find('=') + 1);
     if (part == 0) value = std::to_string(std::stoi(value));
     if (part == 1) value = std::to_string(std::stoull(value));  // Wraps, if it is shown as signed.
-    if (part == 2) value = value.find("x:{") != std::string::npos ? "x:{" : "€ß";
-    if (part == 3)
-      value = value.find("ab") != std::string::npos ? "ab\n" : std::string{"\xff%\0", 3};
+    if (part == 2) value = value.contains("x:{") ? "x:{" : "€ß";
+    if (part == 3) value = value.contains("ab") ? "ab\n" : std::string{"\xff%\0", 3};
     parts.at(part) = value;
     if (part == 3) keys.insert(cw::key_text(parts));
   }
@@ -169,8 +168,8 @@ TEST_F(Consumer, AgreesWithTheServersOwnBinlogTool) {
     ASSERT_TRUE(eventually([&] { return tier->has("0:0::end"); }));
     Seen decoded = tier->take();
     std::erase_if(decoded, [](const std::string& key) {
-      return key == "0:0::end" || key.find(":X%3A") != std::string::npos ||
-             key.find(":€SS:") != std::string::npos;  // The mark, and the upper-case forms.
+      return key == "0:0::end" || key.contains(":X%3A") ||
+             key.contains(":€SS:");  // The mark, and the upper-case forms.
     });
     EXPECT_EQ(decoded, expected);
   }

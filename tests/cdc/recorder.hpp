@@ -11,18 +11,18 @@ class Recorder : public cw::testing::MemoryTier {
  public:
   /// Keys as they are, tags after `#`, and `*` for a clearing, since the last call.
   std::set<std::string> take() {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return std::exchange(seen_, {});
   }
 
   bool has(const std::string& name) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return seen_.contains(name);
   }
 
   void settle(const cw::TierTargets& targets, const cw::TierWriter&, cw::TierEntry*) override {
     if (is_down) throw cw::Unavailable{"down"};
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (targets.everything) seen_.insert("*");
     seen_.insert(targets.keys.begin(), targets.keys.end());
     for (const std::string& tag : targets.tags) {
@@ -44,13 +44,13 @@ class Log {
  public:
   [[nodiscard]] cw::EventHook hook() {
     return [this](const cw::Event& event) {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       text_.append(event.message) += '\n';
     };
   }
 
   [[nodiscard]] std::string text() {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return text_;
   }
 

@@ -86,7 +86,7 @@ void stress() {
         if (step % 17 == 0) cache->erase(key);
         if (step == 7000 && thread == 0) cache->clear();
         if (step % 16 != 0) continue;
-        const std::lock_guard lock{mutex};
+        const std::scoped_lock lock{mutex};
         kept[random() % kept.size()] = {key, std::move(hit)};
         ASSERT_LE(cache->size(), 2048U);
       }

@@ -23,8 +23,6 @@ inline void expect(bool holds) {
 /// Reads each field that it is given as every kind of key column.
 class Sink final : public cdc::ChangeSink {
  public:
-  virtual ~Sink() = default;
-
   std::shared_ptr<const cdc::Interest> interest_in(std::string_view, std::string_view) override {
     return interest_;
   }

@@ -18,26 +18,26 @@ class Disk {
   std::string synced(const std::filesystem::path& path) {
     struct stat status{};
     stat(path.c_str(), &status);
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return images_[status.st_ino];
   }
 
   /// The files in `directory` may no longer grow in total.
   void fill(const std::filesystem::path& directory) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     directory_ = directory;
     room_ = used();
   }
 
   bool has_room(int file, off_t end) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     const off_t growth = end - status_of(file).st_size;
     return !refuses_all && (directory_.empty() || growth <= 0 || used() + growth <= room_);
   }
 
   bool sync(int file) {
     if (Gate* held = gate) held->pass();
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     const struct stat status = status_of(file);
     std::string& image = images_[status.st_ino];
     image.resize(static_cast<std::size_t>(status.st_size));

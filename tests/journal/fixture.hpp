@@ -26,14 +26,14 @@ class WithJournal : public testing::Test {
 
   cw::EventHook hook() {
     return [this](const cw::Event& event) {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       if (!event.message.empty()) log_.append(event.message) += '\n';
     };
   }
 
   /// The warnings and errors since the last call.
   std::string take_log() {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return std::exchange(log_, {});
   }
 

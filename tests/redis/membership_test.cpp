@@ -139,7 +139,7 @@ TEST_F(Membership, EveryNodeMayBeReplacedInTurn) {
 TEST_F(Membership, AClusterThatIsMadeAnewIsJoinedWithAWarning) {
   std::atomic<bool> is_warned{false};
   const auto on_event = [&](const cw::Event& event) {
-    if (event.message.find("made anew") != std::string_view::npos) is_warned = true;
+    if (event.message.contains("made anew")) is_warned = true;
   };
   const Cluster before{{node(0), node(1)}};
   Through cache{std::ref(store), through({0, 1}, {.on_event = on_event})};

@@ -10,6 +10,7 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <print>
 
 #include "behind_story.hpp"
 #include "busy_story.hpp"
@@ -48,7 +49,7 @@ bool passes(std::uint64_t seed, bool tells) {
   waitpid(child, &status, 0);
   std::filesystem::remove_all(directory);
   if (WIFSIGNALED(status) && tells)
-    std::printf("promise 5: %s\n", WTERMSIG(status) == SIGALRM ? "it hangs" : "it aborts");
+    std::println("promise 5: {}", WTERMSIG(status) == SIGALRM ? "it hangs" : "it aborts");
   return status == 0;
 }
 
@@ -57,7 +58,7 @@ bool passes(std::uint64_t seed, bool tells) {
 
 int main(int count, char** arguments) {
   if (count != 2 && count != 3) {
-    std::puts("usage: simulator FIRST-SEED COUNT, or simulator SEED");
+    std::println("usage: simulator FIRST-SEED COUNT, or simulator SEED");
     return 2;
   }
   const std::uint64_t first = std::stoull(arguments[1]);
@@ -66,9 +67,9 @@ int main(int count, char** arguments) {
   for (std::uint64_t seed = first; seed < end; ++seed) {
     if (simulator::passes(seed, false)) continue;
     const bool is_replayed = !simulator::passes(seed, true);
-    std::printf("seed %s fails%s\n", std::to_string(seed).c_str(),
-                is_replayed ? "" : ", but not when replayed");
+    std::println("seed {} fails{}", std::to_string(seed),
+                 is_replayed ? "" : ", but not when replayed");
     return 1;
   }
-  std::printf("%s seeds pass\n", arguments[2]);
+  std::println("{} seeds pass", arguments[2]);
 }

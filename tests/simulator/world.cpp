@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <new>
+#include <print>
 
 #if defined(__SANITIZE_ADDRESS__)
 #include <sanitizer/common_interface_defs.h>
@@ -145,9 +146,9 @@ void World::notify(std::condition_variable& changed, bool all) noexcept {
 
 void World::tell(Text text) {
   const InSimulator own;
-  std::printf("%11.6f  process %u, thread %d: %s\n",
-              std::chrono::duration<double>{time_ - 1h}.count(), process().number, running_->number,
-              text().c_str());
+  std::println("{:11.6f}  process {}, thread {}: {}",
+               std::chrono::duration<double>{time_ - 1h}.count(), process().number,
+               running_->number, text());
   std::fflush(stdout);
 }
 

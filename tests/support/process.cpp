@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <print>
 #include <sstream>
 #include <stdexcept>
 #include <thread>
@@ -67,7 +68,7 @@ Process::Process(const std::function<int()>& work) : id_{fork_child()} {
   try {
     _exit(work());
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "child process: %s\n", error.what());
+    std::println(stderr, "child process: {}", error.what());
     _exit(1);
   }
 }

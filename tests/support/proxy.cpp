@@ -56,17 +56,17 @@ Proxy::~Proxy() {
 }
 
 void Proxy::set(Mode mode) {
-  const std::lock_guard lock{mutex_};
+  const std::scoped_lock lock{mutex_};
   mode_ = mode;
 }
 
 void Proxy::delay_replies(std::chrono::microseconds delay) {
-  const std::lock_guard lock{mutex_};
+  const std::scoped_lock lock{mutex_};
   delay_ = delay;
 }
 
 void Proxy::cut() {
-  const std::lock_guard lock{mutex_};
+  const std::scoped_lock lock{mutex_};
   for (const Link& link : links_) shutdown(link.client, SHUT_RDWR);
 }
 

@@ -10,7 +10,7 @@ namespace {
 namespace cw = cachewright;
 
 bool has(const std::string& text, const std::string& part) {
-  return text.find(part) != std::string::npos;
+  return text.contains(part);
 }
 
 bool is_primary(const RedisServer& server) {

@@ -67,7 +67,7 @@ class StoreSink final : public StoreSource<Key, Value, Store, Sink<Key, Value>> 
     }
   }
 
-  void save_many(const typename Base::Rows& rows) override {
+  void save_many(const Base::Rows& rows) override {
     atomically_if_able(store(), [&] { save_all(store(), rows); });
   }
 

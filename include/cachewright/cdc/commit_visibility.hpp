@@ -42,7 +42,7 @@ class CommitVisibility {
       if (from != std::string::npos) owned_.push_back(owned.substr(from, at + 1 - from));
     }
     for (const std::string& each : owned_) {
-      if (owned.find(each) != std::string::npos) return false;
+      if (owned.contains(each)) return false;
     }
     return mode == "ON" || are_anonymous_commits_over();
   }

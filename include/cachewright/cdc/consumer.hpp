@@ -92,7 +92,7 @@ class Cdc {
   void consume(MessageFormat format, std::string_view value) { consume(format, CdcMessage{value}); }
 
   [[nodiscard]] CdcStats stats() const {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return published_;
   }
 
@@ -164,7 +164,7 @@ class Cdc {
     const auto now = std::chrono::floor<Duration>(detail::cdc::WallClock::now().time_since_epoch());
     const Duration latest{mapper_.latest_change.value_or(now.count())};
     stats_.lag = now - std::clamp(latest, Duration{0}, now);
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     published_ = stats_;
   }
 

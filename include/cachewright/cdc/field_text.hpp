@@ -128,7 +128,7 @@ using Form = Field::Form;
 /// The label at a position from 1, in a type such as `enum('a','it''s')`.
 [[nodiscard]] inline std::optional<std::string> enum_label(std::string_view type,
                                                            std::uint64_t position) {
-  if (type.find('\\') != std::string_view::npos) return std::nullopt;
+  if (type.contains('\\')) return std::nullopt;
   std::string label;
   for (std::size_t at = type.find('\''); position > 0; --position, at = type.find('\'', at + 1)) {
     if (at == std::string_view::npos) return std::nullopt;
@@ -138,7 +138,7 @@ using Form = Field::Form;
     }
   }
   // The schema shows a question mark for what its own character set lacks.
-  return label.find('?') == std::string::npos ? std::optional{label} : std::nullopt;
+  return !label.contains('?') ? std::optional{label} : std::nullopt;
 }
 
 /// Whether the bytes of a `stored_text` are UTF-8 as they stand.

@@ -41,7 +41,7 @@ template <ByteString T>
 
 template <ByteString T>
 [[nodiscard]] T from_bytes(std::string_view bytes) {
-  const auto* first = reinterpret_cast<const typename T::value_type*>(bytes.data());
+  const auto* first = reinterpret_cast<const T::value_type*>(bytes.data());
   return T(first, first + bytes.size());
 }
 

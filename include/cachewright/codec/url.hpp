@@ -96,7 +96,7 @@ struct Url {
   [[nodiscard]] std::string decoded(std::string_view text) const {
     std::optional<std::string> plain = unescape(text);
     if (!plain) refuse("a % is not followed by two hexadecimal digits; write % itself as %25");
-    if (plain->find('\0') != std::string::npos) refuse("it holds a NUL byte");
+    if (plain->contains('\0')) refuse("it holds a NUL byte");
     return std::move(*plain);
   }
 

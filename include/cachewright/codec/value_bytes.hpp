@@ -234,7 +234,7 @@ std::optional<T> read_item(WireReader& in, int depth) {
   } else if constexpr (std::same_as<T, std::chrono::year_month_day>) {
     if (auto day = read_item<std::chrono::sys_days>(in, depth)) return T{*day};
   } else if constexpr (is_a<T, std::optional>) {
-    using Inner = typename T::value_type;
+    using Inner = T::value_type;
     if (in.next_is(Kind::null)) {
       if (in.head_is(Kind::null, 0)) return std::optional<T>{std::in_place};
     } else if (!is_a<Inner, std::optional> || in.head_is(Kind::some, 1)) {

@@ -134,7 +134,7 @@ template <template <class...> class Template, class... Arguments>
 inline constexpr bool is_a<Template<Arguments...>, Template> = true;
 
 template <class T>
-concept TupleLike = requires { std::tuple_size<T>::value; };
+concept TupleLike = requires { std::tuple_size<T>::value; };  // NOLINT(modernize-type-traits)
 
 /// A tuple, pair, array or type with a field list.
 template <class T>

@@ -21,7 +21,7 @@ class AsyncReads : public std::enable_shared_from_this<AsyncReads> {
   void add(const AnyKey& key, Source& source, std::unique_ptr<AsyncRequest> request) {
     auto read = std::make_unique<AsyncRead>(*this, parts_.settings.key_type->copy(key), source,
                                             std::move(request));
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     read->require_not_stopped();
     if (reads_.size() + answered_.size() >= most_reads)
       throw Overloaded{"too many loads: 65,536 asynchronous reads are waiting"};
@@ -90,7 +90,7 @@ class AsyncReads : public std::enable_shared_from_this<AsyncReads> {
 
   void remove(AsyncRead* read) noexcept {
     {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       reads_.remove(*read);
     }
     delete read;

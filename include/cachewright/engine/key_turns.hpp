@@ -103,7 +103,7 @@ class KeyTurns {
 
   void leave(std::vector<Use>& uses) noexcept {
     if (uses.empty()) return;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     for (Use& use : uses) {
       if (use.is_linked()) index_.erase(use);
     }

@@ -86,12 +86,12 @@ class LocalState {
 
   /// A failed load was answered with a stale value, as the key's reads may be for a while.
   [[gnu::cold]] void rest_after_failure(const AnyKey& key, Instant now) {
-    const std::lock_guard lock{resting_mutex_};
+    const std::scoped_lock lock{resting_mutex_};
     resting_.rest(key.hash, now, after(now, Duration{1000}));
   }
 
   [[nodiscard, gnu::noinline]] bool is_resting(const AnyKey& key, Instant now) {
-    const std::lock_guard lock{resting_mutex_};
+    const std::scoped_lock lock{resting_mutex_};
     return resting_.has(key.hash, now);
   }
 
@@ -122,7 +122,7 @@ class LocalState {
       status.age = found->age;
     }
     Shard& shard = shard_of(key.hash);
-    const std::lock_guard lock{shard.mutex};
+    const std::scoped_lock lock{shard.mutex};
     status.is_loading = leader_of(shard, key) != nullptr;
     status.is_writing = is_fenced(shard, key.hash);
     return status;
@@ -135,7 +135,7 @@ class LocalState {
                                     std::optional<std::uint64_t>& ticket) {
     Shard& shard = shard_of(miss.hash());
     Ref<Node> absence;  // Released after the lock, as that can run destructors.
-    const std::lock_guard lock{shard.mutex};
+    const std::scoped_lock lock{shard.mutex};
     // Again, now under the lock: a load may have ended since the caller looked.
     const bool may_hit =
         margin != never && (values_.may_have(miss.hash()) || may_have_absence(miss.hash()));
@@ -159,14 +159,14 @@ class LocalState {
   [[gnu::noinline]] void depend(Miss& miss, const TagTable::Dependence& tags) {
     miss.is_fenced = miss.is_fenced || tags.is_fenced;
     miss.may_cache = miss.may_cache && !tags.is_fenced;
-    const std::lock_guard lock{shard_of(miss.hash()).mutex};
+    const std::scoped_lock lock{shard_of(miss.hash()).mutex};
     for (const auto& condition : tags.conditions) miss.conditions.push_back(condition);
   }
 
   /// Ends a leader's claim. With `leftovers`, stores its row, unless the load was overtaken.
   [[gnu::noinline]] void end_claim(Miss& miss, Instant now, Leftovers* leftovers) noexcept {
     Shard& shard = shard_of(miss.hash());
-    const std::lock_guard lock{shard.mutex};
+    const std::scoped_lock lock{shard.mutex};
     if (!miss.is_linked()) return;
     shard.claims.erase(miss);
     if (leftovers != nullptr && miss.may_cache && is_current(miss)) store(miss, now, *leftovers);
@@ -177,7 +177,7 @@ class LocalState {
     filter_.add(key.hash);
     Shard& shard = shard_of(key.hash);
     Leftovers removed = leftovers();
-    const std::lock_guard lock{shard.mutex};
+    const std::scoped_lock lock{shard.mutex};
     const bool is_contested = disturb(shard, key.hash);
     if (fence != nullptr) {
       fence->is_contested = is_contested;
@@ -192,7 +192,7 @@ class LocalState {
   /// Ends the loads that began while the fence stood.
   [[gnu::noinline]] void end_loads(const KeyFence& fence) noexcept {
     Shard& shard = shard_of(fence.hash());
-    const std::lock_guard lock{shard.mutex};
+    const std::scoped_lock lock{shard.mutex};
     disturb(shard, fence.hash());
   }
 
@@ -201,7 +201,7 @@ class LocalState {
     filter_.add(fence.hash());
     Shard& shard = shard_of(fence.hash());
     Leftovers removed = leftovers();
-    const std::lock_guard lock{shard.mutex};
+    const std::scoped_lock lock{shard.mutex};
     shard.fences.erase(fence);
     disturb(shard, fence.hash());
     if (written != nullptr && !fence.is_contested && epoch == epoch_.load() &&
@@ -214,7 +214,7 @@ class LocalState {
     filter_.drop();  // Rows may have come without the cache's knowledge.
     ++epoch_;
     // A store that checked the old epoch is over once its shard's lock is free.
-    for (Shard& shard : shards_) const std::lock_guard lock{shard.mutex};
+    for (Shard& shard : shards_) const std::scoped_lock lock{shard.mutex};
     values_.clear();
     absences_.clear();
   }

@@ -54,7 +54,7 @@ class PostponedWrites {
     Queue replaced;
     Fence fence{local_, {.everything = true}};
     if (remote_ != nullptr) remote_->owe_clearing();
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     clearing_due_ = std::max(clearing_due_, after(local_.clock().exact_now(), delay));
     for (Queue& queue : queues_) {
       while (Postponed* write = queue.pop_front()) {
@@ -92,7 +92,7 @@ class PostponedWrites {
       const Instant now = local_.clock().exact_now();
       if (!clear_if_due(now) || !settle_some(now))
         return after(local_.clock().exact_now(), retry_delay);
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       Instant next = clearings_ > 0 ? clearing_due_ : end_of_time;
       for (const Queue& queue : queues_)
         next = queue.empty() ? next : std::min(next, queue.first()->due);

@@ -39,7 +39,7 @@ class TagTable {
   [[nodiscard, gnu::noinline]] Dependence depend_on(const std::vector<std::string>& tags,
                                                     std::uint64_t since) {
     Dependence found{Conditions(tags.size())};
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     for (std::size_t at = 0; at < tags.size(); ++at) {
       const std::uint64_t hash = hash_text(tags[at]);
       forget_unused();
@@ -52,18 +52,18 @@ class TagTable {
 
   /// These three end the tag's entries and loads.
   [[gnu::noinline]] void invalidate(std::uint64_t hash) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     revoke(hash);
   }
 
   [[gnu::noinline]] void raise(HashLink& fence) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     fences_.insert(fence);
     revoke(fence.hash());
   }
 
   [[gnu::noinline]] void lift(HashLink& fence) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     fences_.erase(fence);
     revoke(fence.hash());
   }

@@ -22,7 +22,7 @@ class WaitEdge : public Listed<WaitEdge> {
   /// Returns false, and does nothing, if the load's leader is waiting for `caller`.
   [[nodiscard, gnu::noinline]] bool enter(const void* caller, const SharedLoad& load) {
     auto& graph = per_process<Graph>();
-    const std::lock_guard lock{graph.mutex};
+    const std::scoped_lock lock{graph.mutex};
     for (const SharedLoad* next = &load; next != nullptr && !next->ended.is_open();) {
       if (next->caller == caller) return false;
       WaitEdge* edge = graph.edges.first();
@@ -43,7 +43,7 @@ class WaitEdge : public Listed<WaitEdge> {
   };
 
   [[gnu::noinline]] void leave() noexcept {
-    const std::lock_guard lock{graph_->mutex};
+    const std::scoped_lock lock{graph_->mutex};
     graph_->edges.remove(*this);
   }
 

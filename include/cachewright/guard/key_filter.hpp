@@ -62,14 +62,14 @@ class KeyFilter {
 
   [[nodiscard]] bool rules_out(std::uint64_t hash) {
     if (!was_ever_used_.load()) return false;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return serving_ && !serving_->has(hash);
   }
 
   /// Called before and after each write, so a scan that misses the row is made up for.
   void add(std::uint64_t hash) noexcept {
     if (!was_ever_used_.load()) return;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (serving_) serving_->add(hash);
     if (const auto next = building_.lock()) next->add(hash);
   }
@@ -78,14 +78,14 @@ class KeyFilter {
   [[nodiscard]] std::shared_ptr<Bits> begin(FilterShape shape) {
     auto bits = std::make_shared<Bits>(shape);
     was_ever_used_ = true;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     building_ = bits;
     return bits;
   }
 
   /// Fails if `drop` or another `begin` came in between.
   bool finish(std::shared_ptr<Bits> bits) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (building_.lock() != bits) return false;
     building_.reset();
     serving_.swap(bits);
@@ -94,7 +94,7 @@ class KeyFilter {
 
   void drop() noexcept {
     std::shared_ptr<Bits> dropped;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     building_.reset();
     serving_.swap(dropped);
   }

@@ -70,14 +70,14 @@ class Permits {
   }
 
   [[gnu::noinline]] void join(Ticket& ticket) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     queue_.push_back(ticket);
     ticket.is_one_too_many = ++waiting_ > options_.queue;
   }
 
   [[gnu::noinline]] void leave(Ticket& ticket) noexcept {
     {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       queue_.remove(ticket);
       --waiting_;
     }
@@ -85,13 +85,13 @@ class Permits {
   }
 
   [[gnu::noinline]] void wake_first() noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (!queue_.empty()) queue_.first()->turn.open();
   }
 
   /// Where only the rate holds the ticket back, brings `next_try` forward.
   [[gnu::noinline]] bool admit(Ticket& ticket, Deadline& next_try) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     ticket.turn.close();
     const Deadline now = current_system->now();
     const bool is_first = queue_.first() == &ticket;

@@ -69,12 +69,12 @@ class Backlog {
   }
 
   void merge_by(const WriteRules& rules) {
-    const std::lock_guard lock{storage.upkeep};
+    const std::scoped_lock lock{storage.upkeep};
     rules_ = rules;
   }
 
   [[nodiscard]] Batch next(std::size_t count) {
-    const std::lock_guard lock{storage.upkeep};
+    const std::scoped_lock lock{storage.upkeep};
     const Line line = storage.line();
     Batch batch{{}, front_number() + 1, line.last_number};
     Merger merger{rules_};
@@ -96,12 +96,12 @@ class Backlog {
   }
 
   void put_back() {
-    const std::lock_guard lock{storage.upkeep};
+    const std::scoped_lock lock{storage.upkeep};
     handed_out_ = 0;
   }
 
   [[nodiscard]] Batch waiting_from(std::int64_t first, std::size_t count) {
-    const std::lock_guard lock{storage.upkeep};
+    const std::scoped_lock lock{storage.upkeep};
     const Line line = storage.line();
     const SetAside& aside = storage.aside();
     FrameReader reader = line.reader(FrameReader::for_one);
@@ -118,7 +118,7 @@ class Backlog {
   }
 
   [[nodiscard]] std::vector<std::string> keys_in(const Progress& progress) {
-    const std::lock_guard lock{storage.upkeep};
+    const std::scoped_lock lock{storage.upkeep};
     std::vector<std::string> keys;
     if (!fits(progress)) return keys;
     const Line line = storage.line();
@@ -134,7 +134,7 @@ class Backlog {
   }
 
   void settle(const Progress& progress) {
-    const std::lock_guard lock{storage.upkeep};
+    const std::scoped_lock lock{storage.upkeep};
     if (!fits(progress)) return;
     Refusals refusals;
     for (const Refusal& refusal : progress.refusals)
@@ -150,14 +150,14 @@ class Backlog {
   /// Returns whether the file has all that was settled.
   [[nodiscard]] bool try_save() {
     if (is_saved_) return true;
-    const std::lock_guard lock{storage.upkeep};
+    const std::scoped_lock lock{storage.upkeep};
     save();
     return is_saved_;
   }
 
   void supersede(const std::string& row) {
     if (storage.dead == 0) return;
-    const std::lock_guard lock{storage.upkeep};
+    const std::scoped_lock lock{storage.upkeep};
     storage.change([&](Contents& contents) { contents.aside.supersede(row_hash(row)); });
     save();
   }
@@ -254,7 +254,7 @@ class Backlog {
   }
 
   Instant tidy_in_background() noexcept {
-    const std::lock_guard lock{storage.upkeep};
+    const std::scoped_lock lock{storage.upkeep};
     tidy();
     is_tidy_due_ = false;
     return end_of_time;
@@ -291,7 +291,7 @@ class Backlog {
     }
     note_merged(storage.line().end);
     is_merging_worthwhile_ = merged_at_ < before / 4 * 3;
-    const std::lock_guard lock{room_mutex_};
+    const std::scoped_lock lock{room_mutex_};
     needs_room_ = false;
     rewritten_.notify_all();
   }

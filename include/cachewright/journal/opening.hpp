@@ -19,14 +19,14 @@ class Opening {
   explicit Opening(const std::filesystem::path& path)
       : path_{std::filesystem::weakly_canonical(std::filesystem::absolute(path))} {
     // The file's lock keeps out only other processes.
-    const std::lock_guard lock{open_paths_.mutex};
+    const std::scoped_lock lock{open_paths_.mutex};
     if (!open_paths_.all.insert(path_).second) refuse_as_open();
   }
   Opening(const Opening&) = delete;
   Opening& operator=(const Opening&) = delete;
 
   ~Opening() {
-    const std::lock_guard lock{open_paths_.mutex};
+    const std::scoped_lock lock{open_paths_.mutex};
     open_paths_.all.erase(path_);
   }
 
@@ -158,7 +158,7 @@ class Opening {
     if (header && header->version != format_version)
       refuse("has format " + std::to_string(header->version) + ", which this build cannot read");
     if (!header) {
-      if (sector.find(magic) == std::string::npos && !magic.starts_with(sector) &&
+      if (!sector.contains(magic) && !magic.starts_with(sector) &&
           !std::filesystem::exists(beside(path_, open_suffix))) {
         refuse("is not a cachewright journal");
       }

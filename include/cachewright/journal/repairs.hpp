@@ -114,7 +114,7 @@ class Repairs {
 
   Backlog& backlog_;
   Storage& storage_ = backlog_.storage;
-  const std::lock_guard<std::mutex> lock_;
+  const std::scoped_lock<std::mutex> lock_;
 };
 
 }  // namespace cachewright::detail::journal

@@ -50,13 +50,13 @@ class Storage {
   /// Returns `use(contents)`, which must be quick. To change them, hold `upkeep`.
   template <class Use>
   auto read(Use use) const {
-    const std::lock_guard lock{contents_mutex_};
+    const std::scoped_lock lock{contents_mutex_};
     return use(contents_);
   }
 
   template <class Use>
   void change(Use use) {
-    const std::lock_guard lock{contents_mutex_};
+    const std::scoped_lock lock{contents_mutex_};
     use(contents_);
     publish_counts();
   }
@@ -70,7 +70,7 @@ class Storage {
 
   /// All of the groups or none. Returns the new end of the file.
   std::uint64_t append(ChangeGroups groups) {
-    const std::lock_guard lock{append_mutex_};
+    const std::scoped_lock lock{append_mutex_};
     frames_.clear();
     appended_.clear();
     for (const auto group : groups) {
@@ -126,7 +126,7 @@ class Storage {
 
   /// With `upkeep`: frees the file's reserved space, for when the disk is full.
   void give_up_reserve() {
-    const std::lock_guard lock{append_mutex_};
+    const std::scoped_lock lock{append_mutex_};
     log_.give_up_reserve();
   }
 
@@ -142,7 +142,7 @@ class Storage {
   }
 
   [[nodiscard]] std::vector<std::string> take_warnings() {
-    const std::lock_guard lock{contents_mutex_};
+    const std::scoped_lock lock{contents_mutex_};
     return std::exchange(warnings_, {});
   }
 
@@ -171,7 +171,7 @@ class Storage {
   }
 
   void warn(const std::string& text) {
-    const std::lock_guard lock{contents_mutex_};
+    const std::scoped_lock lock{contents_mutex_};
     if (std::exchange(last_warning_, text) != text) warnings_.push_back(text);
   }
 
@@ -190,7 +190,7 @@ class Storage {
       }
     }
     notes.add_settled(contents_.header.settled, contents_.header.front);
-    const std::lock_guard lock{append_mutex_};
+    const std::scoped_lock lock{append_mutex_};
     log_.append_notes(notes);
     change([&](Contents& contents) { contents.end = log_.end(); });
     aside.unsaved.clear();

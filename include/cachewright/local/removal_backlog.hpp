@@ -20,7 +20,7 @@ class RemovalBacklog {
 
   /// Returns false if there is no memory.
   bool add(const Removal& removal) noexcept try {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     removals_.push_back(removal);
     weight_ += removal.weight;
     return true;
@@ -30,7 +30,7 @@ class RemovalBacklog {
 
   /// The oldest.
   [[nodiscard]] std::optional<Removal> take() noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (removals_.empty()) return std::nullopt;
     const Removal removal = removals_[taken_++];
     weight_ -= removal.weight;

@@ -53,7 +53,7 @@ class Stripes {
              Removals& removals) {
     Stripe& stripe = stripes_[index];
     Credit credit{room_, removals};
-    const std::lock_guard lock{stripe.mutex};
+    const std::scoped_lock lock{stripe.mutex};
     const Table::Position position = stripe.find(key);
     if (!position) return false;
     removals.reserve(1);
@@ -67,7 +67,7 @@ class Stripes {
     constexpr std::size_t few = 4096;
     std::size_t cleared = 0;
     for (Stripe& stripe : all()) {
-      const std::lock_guard lock{stripe.mutex};
+      const std::scoped_lock lock{stripe.mutex};
       cleared += stripe.has_cleared_entries() ? few + 1 : stripe.size();
       stripe.clear();
     }
@@ -77,7 +77,7 @@ class Stripes {
   [[nodiscard]] std::size_t size() const noexcept {
     std::size_t total = 0;
     for (Stripe& stripe : all()) {
-      const std::lock_guard lock{stripe.mutex};
+      const std::scoped_lock lock{stripe.mutex};
       total += stripe.size();
     }
     // Stripes are read one by one, so the sum may count room that moved between them twice.
@@ -88,7 +88,7 @@ class Stripes {
   bool sweep_some(std::size_t index, Instant now, Removals& removals) {
     Stripe& stripe = stripes_[index];
     Credit credit{room_, removals};
-    const std::lock_guard lock{stripe.mutex};
+    const std::scoped_lock lock{stripe.mutex};
     remove_some_dead(stripe, now, removals);
     return has_dead_entries(stripe, now);
   }
@@ -145,7 +145,7 @@ class Stripes {
   [[gnu::always_inline]] bool try_insert(Stripe& stripe, const AnyKey& key, OwnedNode& node,
                                          std::size_t weight, Instant now, Credit& credit,
                                          Removals& removals) const {
-    const std::lock_guard lock{stripe.mutex};
+    const std::scoped_lock lock{stripe.mutex};
     Table::Position old = stripe.find(key);
     for (;;) {
       const std::size_t reused = old ? std::min(stripe.weight_at(old), weight) : 0;
@@ -198,7 +198,7 @@ class Stripes {
   [[gnu::noinline]] void evict_from_a_large_stripe(Instant now, Removals& removals) {
     for (std::size_t visited = 0; visited < 2 * count_; ++visited) {
       Stripe& stripe = stripes_[++borrow_cursor_ % count_];
-      const std::lock_guard lock{stripe.mutex};
+      const std::scoped_lock lock{stripe.mutex};
       if (stripe.weight() > 0 && (stripe.weight() >= fair_share_ || visited >= count_))
         return free_some(stripe, now, removals);
     }

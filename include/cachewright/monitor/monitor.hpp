@@ -85,7 +85,7 @@ class Monitor {
 
   [[nodiscard]] Stats stats() const {
     const auto total = [&](Tally tally) { return tallies_.total(tally); };
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return {.local_misses = total(Tally::local_miss),
             .remote_hits = total(Tally::remote_hit),
             .remote_misses = total(Tally::remote_miss),

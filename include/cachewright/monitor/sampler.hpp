@@ -25,14 +25,14 @@ class Sampler : public std::enable_shared_from_this<Sampler> {
 
   /// The cache is being destroyed.
   void stop() noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     on_switch_ = nullptr;
   }
 
   [[nodiscard]] std::unique_ptr<AnySample> begin(const SampleOptions& options) {
     require(options.trace_share > 0 && options.trace_share <= 1,
             "trace_share must be above 0, and at most 1");
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     require(share_ == 0, "the cache is already being sampled");
     auto sample = std::make_unique<Sample>(shared_from_this());
     limit_ = options.trace_limit;
@@ -47,7 +47,7 @@ class Sampler : public std::enable_shared_from_this<Sampler> {
         falls_within(name, share_.load(std::memory_order_relaxed)) && limit_.load() > 0;
     const bool is_counted = random_word() % 16 == 0;
     if (!is_traced && !is_counted) return;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (share_ == 0) return;
     if (is_traced && limit_ > 0) {
       trace_.push_back(name);
@@ -80,7 +80,7 @@ class Sampler : public std::enable_shared_from_this<Sampler> {
   };
 
   void end() noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (on_switch_) on_switch_(false);
     share_ = 0;
     trace_.clear();

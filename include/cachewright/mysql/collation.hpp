@@ -120,12 +120,12 @@ class Collation {
 
   std::string recall_or_ask(const std::string& text) {
     {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       if (const auto found = remembered_.find(text); found != remembered_.end())
         return found->second;
     }
     std::string weight = ask_weight(text);
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (remembered_.size() >= max_remembered) remembered_.clear();
     return remembered_[text] = std::move(weight);
   }

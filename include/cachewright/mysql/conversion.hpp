@@ -69,7 +69,7 @@ template <class T>
   if (last == std::string_view::npos) return 0;
   const auto point =
       static_cast<long>(std::min(digits.find('.'), digits.find_last_of("0123456789") + 1));
-  const long places = static_cast<long>(last) - point + (static_cast<long>(last) < point ? 1 : 0);
+  const long places = static_cast<long>(last) - point + (std::cmp_less(last, point) ? 1 : 0);
   return places - parse_integer<int>(power).value_or(0);
 }
 
@@ -87,7 +87,7 @@ template <class T>
   }
   // The server would take a number as a position.
   if (column != nullptr && column->family == Family::enumeration && parse_integer<long>(bytes) &&
-      column->full_type.find('\'' + bytes + '\'') == std::string::npos) {
+      !column->full_type.contains('\'' + bytes + '\'')) {
     reject(column, bytes + " is not one of its values");
   }
   return is_binary ? Cell{Blob{std::move(bytes)}} : Cell{std::move(bytes)};

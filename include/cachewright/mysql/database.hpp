@@ -151,7 +151,7 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
   }
 
   void warn_once(const std::string& text) {
-    if (const std::lock_guard lock{warnings_mutex_}; !warnings_.insert(text).second) return;
+    if (const std::scoped_lock lock{warnings_mutex_}; !warnings_.insert(text).second) return;
     report(on_event_, {Event::Kind::warning, text});
   }
 
@@ -201,7 +201,7 @@ class CACHEWRIGHT_PROCESS_WIDE Database {
       return std::holds_alternative<std::string>(cell) || std::holds_alternative<Blob>(cell);
     };
     return (connection.info().is_mariadb || std::ranges::none_of(parameters, is_text)) &&
-           (is_repeatable || sql.find('*') == std::string::npos);
+           (is_repeatable || !sql.contains('*'));
   }
 
   [[nodiscard]] Server& server() noexcept { return primary_.server; }

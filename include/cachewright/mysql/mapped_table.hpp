@@ -60,7 +60,7 @@ class MappedTable {
 
   /// The last version that matched the mapping. No I/O.
   [[nodiscard]] std::shared_ptr<const Version> latest() const {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return latest_;
   }
 
@@ -135,12 +135,12 @@ class MappedTable {
   /// Remembers a mapping error. Otherwise every call would read the whole definition again until
   /// the table is fixed.
   std::shared_ptr<const Version> read(const std::string& description, bool is_sure) {
-    if (const std::lock_guard lock{mutex_}; description == mapping_error_.description)
+    if (const std::scoped_lock lock{mutex_}; description == mapping_error_.description)
       throw InvalidArgument{mapping_error_.cause};
     try {
       return std::make_shared<const Version>(*database_, mapping_, description, is_sure);
     } catch (const InvalidArgument& error) {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       if (is_sure && error.number() == 0) mapping_error_ = {description, error.what()};
       throw;
     }
@@ -150,7 +150,7 @@ class MappedTable {
   /// values, and a new collation changes which keys are equal.
   void replace(const Version& old, const std::shared_ptr<const Version>& next) {
     {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       if (latest_.get() != &old) return;
       latest_ = next;
     }

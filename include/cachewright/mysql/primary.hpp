@@ -28,7 +28,7 @@ class Primary {
         on_event_{std::move(on_event)},
         clear_tables_{std::move(clear_tables)} {
     must_be_writable_ = !server.borrow()->info().role.is_read_only;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     has_connected_ = true;
   }
 
@@ -37,7 +37,7 @@ class Primary {
 
   ~Primary() {
     {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       is_stopping_ = true;
     }
     changed_.notify_all();
@@ -53,7 +53,7 @@ class Primary {
   /// it was made.
   [[nodiscard]] bool is_demoted(const ServerRole& role) {
     if (role.is_read_only) return must_be_writable_;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return is_demoted_ && role.name == latest_;
   }
 
@@ -113,7 +113,7 @@ class Primary {
   /// the first time that it is seen.
   void note(const ServerRole& seen) {
     {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       if (seen.is_read_only) {
         if (!writable_.contains(seen.name) && (is_demoted_ || seen.name != latest_)) return;
         writable_.clear();
@@ -173,7 +173,7 @@ class Primary {
         connection.reset();
     } catch (const std::exception&) {  // Callers meet the outage themselves, and report it.
       connection.reset();
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       writable_.clear();
     }
   }

@@ -252,8 +252,7 @@ class RowSaver {
   /// Whether the key's own index had the duplicate. Its row may have been erased again since.
   [[nodiscard]] bool is_about_key(const Rejected& rejected) const {
     return rejected.number() == duplicate_entry &&
-           std::string_view{rejected.what()}.find(definition_.key_index + "', a unique index") !=
-               std::string_view::npos;
+           std::string_view{rejected.what()}.contains(definition_.key_index + "', a unique index");
   }
 
   [[nodiscard]] bool is_about_key(const std::exception_ptr& error) const try {

@@ -64,17 +64,16 @@ inline void classify(Column& column, unsigned precision) {
            " COALESCE(extra, ''), ordinal_position, column_default"
            " FROM information_schema.columns WHERE table_schema = ? AND table_name = ?",
            {schema, table})) {
-    const bool is_generated = extra.find("VIRTUAL GENERATED") != Text::npos ||
-                              extra.find("STORED GENERATED") != Text::npos;
-    const bool is_unsigned =
-        full_type.find(" unsigned") != Text::npos || type == "bit" || type == "year";
+    const bool is_generated =
+        extra.contains("VIRTUAL GENERATED") || extra.contains("STORED GENERATED");
+    const bool is_unsigned = full_type.contains(" unsigned") || type == "bit" || type == "year";
     const Text traits = lowercase(extra);
-    const bool is_counter = traits.find("auto_increment") != Text::npos ||
-                            initial.value_or("").find("nextval(") != Text::npos;
+    const bool is_counter =
+        traits.contains("auto_increment") || initial.value_or("").contains("nextval(");
     classify(columns.emplace_back(Column{name, lowercase(type), full_type, Family::other_text, 0,
                                          scale, length, charset, collation, nullable == "YES",
                                          is_generated, is_unsigned, place - 1, initial.has_value(),
-                                         is_counter, traits.find("on update") != Text::npos}),
+                                         is_counter, traits.contains("on update")}),
              precision);
   }
   return columns;

@@ -60,7 +60,7 @@ struct OrderedLinks {
     return column.empty() || table.computed.contains(column);
   });
   const bool keeps_history =
-      table.version || version.description.find("WITH SYSTEM VERSIONING") != std::string::npos;
+      table.version || version.description.contains("WITH SYSTEM VERSIONING");
   if (!table.triggers.empty() || !table.sees_triggers || keeps_history || links_expression)
     rules.merging = Merging::none;
   if (!table.sees_triggers) {

@@ -20,7 +20,7 @@ class Client {
   std::shared_ptr<SharedTier> tier(const std::string& name,
                                    FunctionRef<std::shared_ptr<SharedTier>()> make) {
     home.require_here("this Redis client");
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     std::shared_ptr<SharedTier> found = tiers_[name].lock();
     if (found) return found;
     std::erase_if(tiers_, [](const auto& each) { return each.second.expired(); });

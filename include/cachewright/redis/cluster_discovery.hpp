@@ -86,7 +86,7 @@ class ClusterDiscovery {
 
   /// Call it with each view that is adopted, and the one before. Thread-safe.
   void note_view(const Topology& before, const Topology& view) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     lost_since_.reset();
     for (const std::string& id : before.ids) {
       if (!view.ids.contains(id)) former_nodes_.push_back(id);
@@ -177,7 +177,7 @@ class ClusterDiscovery {
 
   /// Whether the cluster has been lost for long enough. The first call starts the wait.
   bool has_waited() {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (!lost_since_) lost_since_ = precise_now();
     return precise_now() >= after(*lost_since_, longest_wait);
   }
@@ -209,7 +209,7 @@ class ClusterDiscovery {
 
   /// A node that was seen to leave has gone to another cluster, and does not speak for this one.
   Answers without_former_nodes(Answers answers) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     std::erase_if(answers, [&](const Answer& each) {
       return each.view && std::ranges::count(former_nodes_, each.view->speaker_id) > 0;
     });

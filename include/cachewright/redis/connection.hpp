@@ -213,8 +213,7 @@ class Connection {
   void select(std::uint16_t database) {
     const std::string number = std::to_string(database);
     const Reply reply = exchange(Pipeline{}.command({"SELECT", number}));
-    if (reply->type == REDIS_REPLY_ERROR &&
-        text_of(*reply).find("DB index") != std::string_view::npos) {
+    if (reply->type == REDIS_REPLY_ERROR && text_of(*reply).contains("DB index")) {
       fail<InvalidArgument>("it has no database " + number);
     }
     check_reply(*reply, name_);

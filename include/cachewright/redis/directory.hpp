@@ -41,13 +41,13 @@ class Directory {
   }
 
   [[nodiscard]] std::shared_ptr<const Map> map() const {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return map_;
   }
 
   /// Asks again where the primaries are. Throws, and keeps the old answer, if nobody is sure.
   void refresh() {
-    const std::lock_guard lock{discovery_mutex_};
+    const std::scoped_lock lock{discovery_mutex_};
     ask_again();
   }
 
@@ -76,7 +76,7 @@ class Directory {
   /// Returns the new map, or null for a view that is another cluster's, or that lacks a failover
   /// which is known here.
   std::shared_ptr<const Map> adopt(Topology view) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (!map_->topology.is_same_cluster(view) || is_outdated(view)) return nullptr;
     install(std::move(view));
     return map_;
@@ -92,7 +92,7 @@ class Directory {
             "the Redis server is a cluster node; use redis+cluster://");
     if (const auto known = map(); known->topology.index_of(endpoint) == known->nodes.size())
       from.check_membership();
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     const std::size_t index = map_->topology.index_of(endpoint);
     const bool is_new = index == map_->nodes.size();
     if (is_new || (is_for_good && index != map_->topology.owner_of(slot))) {
@@ -114,7 +114,7 @@ class Directory {
       adopt(std::move(view));
       return;
     }
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (is_cluster) has_moved_ = true;
     install(std::move(view));
   }

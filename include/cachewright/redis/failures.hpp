@@ -39,8 +39,7 @@ template <class Kind>
                                     "acl failure",     "the user executing the script",
                                     "undeclared key"};
   const std::string lower = lowercase(message);
-  return std::ranges::any_of(
-      signs, [&](const char* sign) { return lower.find(sign) != std::string::npos; });
+  return std::ranges::any_of(signs, [&](const char* sign) { return lower.contains(sign); });
 }
 
 [[noreturn]] inline void throw_denial(const std::string& server, const std::string& detail) {
@@ -52,8 +51,7 @@ inline void check_reply(const redisReply& reply, const std::string& server) {
   if (reply.type != REDIS_REPLY_ERROR) return;
   const std::string message{text_of(reply)};
   if (message.starts_with("NOAUTH")) throw InvalidArgument{server + ": it needs a password"};
-  if (message.find("OOM ") == std::string::npos && is_denial(message))
-    throw_denial(server, message);
+  if (!message.contains("OOM ") && is_denial(message)) throw_denial(server, message);
   throw Refusal{server + ": " + message};
 }
 

@@ -125,7 +125,7 @@ class Node {
 
   /// What was last given to `note`.
   [[nodiscard]] ServerId last_server() {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return id_;
   }
 
@@ -205,7 +205,7 @@ class Node {
 
     void publish(const std::exception_ptr& failure) noexcept {
       {
-        const std::lock_guard lock{mutex_};
+        const std::scoped_lock lock{mutex_};
         failure_ = failure;
         is_answered_ = true;
       }
@@ -267,7 +267,7 @@ class Node {
 
   void finish(SharedPipeline* pipeline, const std::exception_ptr& failure) noexcept {
     {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       ++free_pipelines_;
     }
     pipeline_freed_.notify_one();

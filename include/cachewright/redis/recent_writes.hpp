@@ -16,7 +16,7 @@ class RecentWrites {
   void add(const std::string& tier, const TierTargets& targets) {
     std::string notice = write_notice("-", targets);
     const Instant now = coarse_now();
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     const auto place = forgotten_.try_emplace(tier, -end_of_time).first;
     bytes_ += sizeof(Write) + notice.size();
     writes_.push_back({now, place, std::move(notice)});
@@ -24,7 +24,7 @@ class RecentWrites {
   }
 
   void confirm(Instant moment) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     horizon_ = moment - margin.count();
     while (!writes_.empty() && writes_.front().time < horizon_) forget_oldest();
   }
@@ -33,7 +33,7 @@ class RecentWrites {
   [[nodiscard]] std::map<std::string, TierTargets> all() const {
     std::map<std::string, std::string> notices;
     {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       for (const auto& [tier, time] : forgotten_) {
         if (time >= horizon_) notices[tier] = "*\n";
       }

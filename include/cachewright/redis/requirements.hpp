@@ -23,7 +23,7 @@ inline void require_commands_on(Node& node, const Keyspace& keys) {
   for (const redisReply* problem : elements_of(*replies.back())) {
     const auto parts = elements_of(*problem);
     if (parts.size() != 2 || !is_denial(text_of(*parts[1]))) continue;
-    const bool is_unknown = lowercase(text_of(*parts[1])).find("unknown") != std::string::npos;
+    const bool is_unknown = lowercase(text_of(*parts[1])).contains("unknown");
     throw_denial(connection->name(),
                  (is_unknown ? "unknown command " : "NOPERM ") + std::string{text_of(*parts[0])});
   }

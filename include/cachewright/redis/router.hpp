@@ -165,7 +165,7 @@ class Router {
   /// A new connection loads the scripts again, and may find the new primary.
   static void throw_for(const redisReply& error, Node& node) {
     const std::string_view message = text_of(error);
-    const bool is_demoted = message.find("READONLY") != std::string_view::npos;
+    const bool is_demoted = message.contains("READONLY");
     if (is_demoted || message.starts_with("NOSCRIPT")) node.close_connections();
     if (is_demoted) throw Unavailable{name_of(node.endpoint).append(": ").append(message)};
     check_reply(error, name_of(node.endpoint));

@@ -19,27 +19,27 @@ class Throttle {
 
   /// Whether an attempt may be made now. If so, it is counted.
   [[nodiscard]] bool take_turn() {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return spend();
   }
 
   /// Counts an attempt only if the last one failed. If it is too soon, throws that failure again.
   void require_turn() {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (cause_.empty() || spend()) return;
     if (is_mistake_) throw InvalidArgument{cause_};
     throw Unavailable{cause_};
   }
 
   void note_failure(const std::exception& error) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     cause_ = error.what();
     is_mistake_ = is_a<InvalidArgument>(error);
     cost_ = is_a<Unreachable>(error) ? unreachable_cost_ : usual_cost;
   }
 
   void reset() {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     cause_.clear();
     paid_until_ = 0;
   }

@@ -91,7 +91,7 @@ class Tier final : public SharedTier {
                    bool is_complete) override {
     Batch adding;
     add_calls(adding, keys, Script::fill_filter, token, flag(false));
-    bool stands = answer_to(adding).find('n') == std::string::npos;
+    bool stands = !answer_to(adding).contains('n');
     if (!stands || !is_complete) return stands;
     keys_.for_every_slot(
         [&](Batch& batch, HashSlot slot) {

@@ -111,7 +111,7 @@ struct Topology {
     std::array<std::string_view, 8> fields;
     for (std::string_view& field : fields) field = take_until(line, ' ');
     const std::string flags = ',' + std::string{fields[2]} + ',';
-    const auto is = [&](std::string_view flag) { return flags.find(flag) != std::string::npos; };
+    const auto is = [&](std::string_view flag) { return flags.contains(flag); };
     is_settled = is_settled && !is(",handshake,");
     const std::uint64_t its_epoch = parse_integer<std::uint64_t>(fields[6]).value_or(0);
     epoch = std::max(epoch, its_epoch);

@@ -24,7 +24,7 @@ class Latch {
   [[nodiscard]] bool is_open() const noexcept { return is_open_.load(); }
 
   [[gnu::noinline]] void open() noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     is_open_ = true;
     while (Waiter* waiter = waiters_.pop_front()) waiter->wake();
     opened_.notify_all();
@@ -39,7 +39,7 @@ class Latch {
 
   /// Wakes `waiter` once it is open, which may be now.
   void add(Waiter& waiter) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (is_open()) {
       waiter.wake();
     } else {
@@ -48,7 +48,7 @@ class Latch {
   }
 
   void remove(Waiter& waiter) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     waiters_.remove(waiter);
   }
 

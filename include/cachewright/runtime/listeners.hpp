@@ -63,7 +63,7 @@ class Listeners {
     std::unique_lock<std::mutex>& lock_;
   };
 
-  void remove(typename std::list<Member>::iterator place) {
+  void remove(std::list<Member>::iterator place) {
     std::list<Member> removed;  // Destroyed after the lock is released.
     std::unique_lock lock{mutex_};
     place->is_leaving = true;

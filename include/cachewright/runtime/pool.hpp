@@ -68,7 +68,7 @@ class Pool {
   /// Those on loan are closed when they come back.
   void close_all() {
     std::vector<std::unique_ptr<Connection>> closing;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     closing.swap(idle_);
     ++era_;
   }
@@ -78,7 +78,7 @@ class Pool {
     std::unique_ptr<Connection> connection{returned};
     const bool is_usable = connection && connection->is_usable();
     {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       if (is_usable && era == era_) idle_.push_back(std::move(connection));
       ++available_;
     }

@@ -66,7 +66,7 @@ class Scheduler {
 
   /// Throws `Overloaded` if it has no thread and cannot start one. It keeps one from then on.
   void require_thread() {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (threads_ == 0) keep_a_thread_idle();
     if (threads_ == 0 && kind_ != Threads::none)
       throw Overloaded{"cannot start a thread for background work"};
@@ -74,7 +74,7 @@ class Scheduler {
 
   /// Runs `task` at `due`, unless it is already due sooner.
   [[gnu::noinline]] void run_by(Task& task, Instant due) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (due >= task.due_) return;
     reschedule(task, due);
     if (task.node_.empty()) keep_a_thread_idle();

@@ -24,7 +24,7 @@ class RetiredNodes {
   /// Returns whether it is time to scan. If there is no memory to note the node, it is never
   /// freed; the first batches need none.
   bool add(Retired node, std::size_t pressure) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (count_ < first_.size()) [[likely]] {
       first_[count_++] = node;
     } else {
@@ -35,7 +35,7 @@ class RetiredNodes {
 
   /// Moves out all that there are: a batch, whose size it returns, and the `rest`.
   std::size_t take(Batch& batch, std::vector<Retired>& rest) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     std::copy_n(first_.begin(), count_, batch.begin());
     rest.swap(rest_);
     pressure_ = 0;
@@ -43,7 +43,7 @@ class RetiredNodes {
   }
 
   [[nodiscard]] bool is_empty() noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return count_ == 0;
   }
 
@@ -81,7 +81,7 @@ class ThreadRegistry {
 
   /// The free record with the lowest index, since those have counters of their own.
   ThreadRecord* adopt() noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     ThreadRecord** place = &made_;
     std::size_t index = 0;
     for (; *place != nullptr && !(*place)->has_ended; ++index) place = &(*place)->next_made;
@@ -99,7 +99,7 @@ class ThreadRegistry {
 
   /// Spares later scans the records of ended threads that hold nothing.
   void skip_ended() noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     std::atomic<ThreadRecord*>* place = &scanned_;
     while (ThreadRecord* record = place->load()) {
       record->is_scanned =

@@ -29,21 +29,21 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
       : job_{Clock{nullptr}, Work::user_code, [this] { return work(); }, most_threads} {}
 
   void post(Item& item) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     items_.push_back(item);
     ask_for_a_thread();
   }
 
   /// An item says that it is about to block, or has stopped doing so.
   void note_blocking(bool is_blocking) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     blocked_ = is_blocking ? blocked_ + 1 : blocked_ - 1;
     ask_for_a_thread();
   }
 
   /// From now on, items start only in `finish_here`.
   void close() noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     is_closed_ = true;
   }
 
@@ -56,7 +56,7 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
   }
 
   void notify() noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     changed_.notify_all();
   }
 

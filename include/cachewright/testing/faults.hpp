@@ -29,19 +29,19 @@ class Faults {
  public:
   /// Every call throws `Unavailable` meanwhile.
   void set_down(bool is_down) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     is_down_ = is_down;
   }
 
   [[nodiscard]] bool is_down() const {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return is_down_;
   }
 
   /// The next such call throws `error`, and has no effect.
   template <class Failure = Unavailable>
   void fail_next(Call call, const Failure& error = Failure{"an injected fault"}) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     plans_[call].failure = std::make_exception_ptr(error);
   }
 
@@ -58,7 +58,7 @@ class Faults {
 
   /// How many such calls have begun.
   [[nodiscard]] std::size_t count(Call call) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return plans_[call].count;
   }
 
@@ -89,7 +89,7 @@ class Faults {
 
   void set(Call call, Hook Plan::* place, std::function<void()> hook) {
     Hook held = hook ? std::make_shared<std::function<void()>>(std::move(hook)) : nullptr;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     held.swap(plans_[call].*place);
   }
 

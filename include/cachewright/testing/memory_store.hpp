@@ -45,7 +45,7 @@ class MemoryStore {
       while (const Stored seen = find(key)) {
         edit(row.emplace(*seen));
         Stored edited = std::make_shared<const Value>(*row);
-        const std::lock_guard lock{mutex_};
+        const std::scoped_lock lock{mutex_};
         if (Stored& current = rows_[key]; current == seen) return current.swap(edited);
       }
       row.reset();
@@ -61,7 +61,7 @@ class MemoryStore {
 
   void set(const Key& key, Row row) {
     Stored stored = row ? std::make_shared<const Value>(std::move(*row)) : nullptr;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     rows_[key].swap(stored);
   }
 
@@ -71,7 +71,7 @@ class MemoryStore {
   using Stored = std::shared_ptr<const Value>;
 
   [[nodiscard]] Stored find(const Key& key) const {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     const auto found = rows_.find(key);
     return found != rows_.end() ? found->second : nullptr;
   }

@@ -184,7 +184,7 @@ class MemoryTier : public SharedTier {
   template <class Work>
   void locked(Call call, Work work) {
     faults.run(call, [&] {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       work();
     });
   }

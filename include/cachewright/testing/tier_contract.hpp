@@ -15,7 +15,6 @@ namespace detail {
 class TierContract final : TierListener {
  public:
   TierContract(SharedTier& here, SharedTier& there) : here_{here}, there_{there} {}
-  virtual ~TierContract() = default;
 
   void check() {
     const auto subscription = there_.listen(*this, Duration{20});
@@ -96,7 +95,7 @@ class TierContract final : TierListener {
   bool was_told(Matches matches) {
     const Instant now = precise_now();
     expect(comes_true([&] { return heartbeat_.load() > now; }), "heartbeats keep coming");
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return std::ranges::any_of(std::exchange(notices_, {}), matches);
   }
 
@@ -267,8 +266,7 @@ class TierContract final : TierListener {
     expect(!here_.claim(first) && !there_.claim(second) && !here_.claim(first),
            "journals share partitions");
     second.index = 0;
-    expect(there_.claim(second).value_or("").find("the first") != std::string::npos,
-           "an objection names the owner");
+    expect(there_.claim(second).value_or("").contains("the first"), "an objection names the owner");
     second.take_over = true;
     expect(!there_.claim(second), "a journal can take over");
     there_.release(second);
@@ -277,7 +275,7 @@ class TierContract final : TierListener {
   }
 
   void on_invalidated(const TierTargets& targets) noexcept override {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     notices_.push_back(targets);
   }
   void on_filled() noexcept override {}

@@ -16,7 +16,7 @@ class BacklogAge {
 
   void on_append(Instant now, std::size_t changes) {
     if (now < next_note_.load(std::memory_order_relaxed)) return;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (log_.pending() == 0) return;
     notes_.push_back({log_.mark() - static_cast<std::int64_t>(changes), now});
     next_note_ = now + std::max<Instant>((now - notes_.front().time) / 1024, 10);
@@ -24,7 +24,7 @@ class BacklogAge {
 
   /// Every change up to `mark` has left the log.
   void on_progress(std::int64_t mark) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     while (notes_.size() > 1 && notes_[1].mark_before <= mark) notes_.pop_front();
     // Reset before the check below, so that a change appended meanwhile is recorded.
     next_note_ = 0;
@@ -32,7 +32,7 @@ class BacklogAge {
   }
 
   [[nodiscard]] Duration age(Instant now) const {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return Duration{notes_.empty() || log_.pending() == 0
                         ? 0
                         : std::max<Instant>(now - notes_.front().time, 0)};

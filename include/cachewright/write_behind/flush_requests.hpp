@@ -46,7 +46,7 @@ class FlushRequests {
 
   /// Tells those who wait how far the log is. Returns whether one of them needs more.
   bool publish() {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     settled_ = log_->settled();
     first_waiting_ = log_->first_waiting().value_or(std::numeric_limits<std::int64_t>::max());
     progressed_.notify_all();

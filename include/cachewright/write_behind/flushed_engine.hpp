@@ -61,13 +61,13 @@ class FlushedEngine final : public FlushedCache {
 
   void note_rules(const WriteRules& rules) override {
     auto copy = std::make_shared<const WriteRules>(rules);
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     rules_.swap(copy);
   }
 
   /// As they last were.
   [[nodiscard]] std::shared_ptr<const WriteRules> rules() const {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return rules_;
   }
 

@@ -27,7 +27,7 @@ class BinlogReader {
 
   ~BinlogReader() {
     {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       is_stopping_ = true;
     }
     changed_.notify_all();
@@ -73,7 +73,7 @@ class BinlogReader {
         if (was_empty) changed_.notify_all();
       }
     } catch (...) {
-      const std::lock_guard lock{mutex_};
+      const std::scoped_lock lock{mutex_};
       failure_ = std::current_exception();
       changed_.notify_all();
     }

@@ -99,7 +99,7 @@ class BinlogSource final : public detail::cdc::ChangeSource {
     const detail::cdc::BinlogEnd end =
         detail::cdc::binlog_end(database_).value_or(detail::cdc::BinlogEnd{});
     const auto lists_ours = [&](const std::string& list) {
-      return (',' + list + ',').find(',' + database_.address().database + ',') != std::string::npos;
+      return (',' + list + ',').contains(',' + database_.address().database + ',');
     };
     demand(
         end.binlog_do_db.empty() ? !lists_ours(end.binlog_ignore_db) : lists_ours(end.binlog_do_db),

@@ -77,7 +77,7 @@ class MessageSplitter {
   }
 
   void begin_with(char each) noexcept {
-    if (std::string_view{" \t\r\n,[]\xEF\xBB\xBF"}.find(each) != std::string_view::npos) return;
+    if (std::string_view{" \t\r\n,[]\xEF\xBB\xBF"}.contains(each)) return;
     first_line_ = line_;
     depth_ = 1;
     lists_ = 0;

@@ -50,7 +50,7 @@ class ReplacementDetector {
 
   /// What was found since the last call.
   [[nodiscard]] Findings take() {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     Findings findings = std::exchange(findings_, {});
     for (const auto& [table, mark] : marks_) findings.mark += mark;
     return findings;
@@ -59,7 +59,7 @@ class ReplacementDetector {
   /// The tables that may have been replaced since `take` returned `mark`, in any process.
   [[nodiscard]] std::set<std::string> replaced_since(std::string_view mark) {
     std::set<std::string> replaced;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     for (const auto& [table, current] : marks_) {
       if (current.empty() || TrackedTable::is_replaced_since(mark, current)) replaced.insert(table);
     }
@@ -85,7 +85,7 @@ class ReplacementDetector {
       older_.reset();
       failure = std::string{"cannot watch for truncated tables: "} + error.what();
     }
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     findings_.failure = failure;
     findings_.replaced.merge(replaced);
     for (const TrackedTable& table : tables_) marks_[table.name()] = table.mark();

@@ -55,7 +55,7 @@ class SideEffects {
            (name.database == "percona" && (name.table == "checksums" || name.table == "heartbeat"));
   }
 
-  [[nodiscard]] const std::string& database_or_default(const std::string& database) const {
+  [[nodiscard]] std::string database_or_default(const std::string& database) const {
     return database.empty() ? database_.address().database : database;
   }
 

@@ -192,7 +192,7 @@ class TouchedTablesParser {
   // What a backslash means depends on the session's sql_mode, which is unknown. So the statement is
   // parsed both ways, and the results are combined.
   for (const bool has_escapes : {true, false}) {
-    if (!has_escapes && sql.find('\\') == std::string_view::npos) break;
+    if (!has_escapes && !sql.contains('\\')) break;
     Lexer check{sql, has_escapes};
     Token token = check.next();
     while (token.kind != Token::Kind::end && token.kind != Token::Kind::broken)

@@ -43,7 +43,7 @@ class Neighbours {
 
   [[nodiscard, gnu::cold]] static std::shared_ptr<Neighbours> of(const SharedTier& tier) {
     auto& registry = per_process<Registry>();
-    const std::lock_guard lock{registry.mutex};
+    const std::scoped_lock lock{registry.mutex};
     std::weak_ptr<Neighbours>* vacant = nullptr;
     for (std::weak_ptr<Neighbours>& each : registry.all) {
       std::shared_ptr<Neighbours> found = each.lock();
@@ -76,14 +76,14 @@ class Neighbours {
   };
 
   [[gnu::cold]] void add(std::vector<HashLink>& names) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     for (HashLink& name : names) index_.insert(name);
     ++writes_;
     if (names.empty()) ++clearings_;
   }
 
   [[gnu::cold]] void remove(std::vector<HashLink>& names) noexcept {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     for (HashLink& name : names) index_.erase(name);
     --writes_;
     if (names.empty()) --clearings_;
@@ -93,7 +93,7 @@ class Neighbours {
     const auto has = [&](const std::string& name) {
       return index_.first<HashLink>(hash_text(name)) != nullptr;
     };
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     return clearings_ > 0 || has(key) || std::any_of(tags.begin(), tags.end(), has);
   }
 

@@ -21,7 +21,7 @@ class Notices final : public TierListener {
 
   /// What opens once the count has passed `seen`, or null if it has.
   [[nodiscard, gnu::noinline]] std::shared_ptr<Latch> after(std::uint64_t seen) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (count_ != seen) return nullptr;
     if (!next_) next_ = std::make_shared<Latch>();
     return next_;

@@ -52,7 +52,7 @@ class TierRemote final : public Remote {
     link_.run_all({&only, 1});
     if (!link_.has_succeeded(request)) return false;
     neighbours_->tell(everything_, &notices_);
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     owed_clearings_ -= owed;
     if (owed_clearings_ == 0) unsettled_.reset();
     return true;

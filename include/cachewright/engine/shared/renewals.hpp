@@ -65,7 +65,7 @@ class Renewals {
   }
 
   [[gnu::noinline]] void add(Hold& hold, TierTargets& more, bool starts) {
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     append(hold.targets_.keys, more.keys);
     append(hold.targets_.tags, more.tags);
     hold.targets_.everything = hold.targets_.everything || more.everything;
@@ -77,7 +77,7 @@ class Renewals {
 
   [[gnu::noinline]] std::shared_ptr<Latch> stop(Hold& hold) noexcept {
     if (!hold.is_started_) return nullptr;
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     holds_.remove(hold);
     hold.is_started_ = false;
     return std::move(hold.last_round_);

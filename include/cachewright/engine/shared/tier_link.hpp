@@ -35,7 +35,7 @@ class TierLink {
       return {};
     }
     awaited.answered.close();
-    const std::lock_guard lock{mutex_};
+    const std::scoped_lock lock{mutex_};
     if (queue_.empty()) sender_.run_soon();
     queue_.push_back(awaited);
     return call.wait(awaited.answered, Deadline::max());  // The tier bounds that.
