@@ -208,8 +208,7 @@ class BinlogDecoder {
     in.take(1);
     table_ = sink.interest_in(database, name);
     is_unrelated_ = is_unrelated_ && !table_;
-    Table& table = tables_[id] = {table_};
-    if (table_) table.map.emplace(in, *table_);
+    tables_[id] = table_ ? Table{table_, TableMap{in, *table_}} : Table{};
   }
 
   const Table& find_table(Cursor& in) {
