@@ -154,6 +154,25 @@ TEST_F(Turns, AnEditCannotWriteItsOwnKey) {
   store.set(1, "old");
   EXPECT_THAT([&] { cache.update(1, [&](std::string&) { cache.put(1, "overwritten"); }); },
               fails_with<cw::InvalidArgument>("own key"));
+  Behind behind = open_idle({}, 50ms);
+  EXPECT_THAT([&] { behind.update(1, [&](std::string&) { behind.erase(1); }); },
+              fails_with<cw::InvalidArgument>("own key"));
+}
+
+TEST_F(Turns, AreOverBeforeTheHookHearsOfTheWrite) {
+  store.set(1, "old");
+  std::function<void()> next_write;
+  const auto hook = [&](const cw::Event& event) {
+    if (event.kind != cw::Event::Kind::write || !next_write) return;
+    EXPECT_NO_THROW(std::async(std::launch::async, std::exchange(next_write, {})).get());
+  };
+  Through through{std::ref(store), {.timeout = 50ms, .on_event = hook}};
+  Behind behind{std::ref(store), cw::Journal{path}, {.timeout = 50ms, .on_event = hook}, idle};
+  next_write = [&] { through.put(1, "next"); };
+  through.update(1, [](std::string&) {});
+  next_write = [&] { behind.put(1, "last"); };
+  behind.update(1, [](std::string&) {});
+  EXPECT_EQ(copy_of(behind.get(1)), "last");
 }
 
 TEST_F(Turns, OneThatIsTakenInATransactionLastsToItsEnd) {

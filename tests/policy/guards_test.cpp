@@ -1,3 +1,4 @@
+#include "cachewright/testing.hpp"
 #include "support/fixtures.hpp"
 
 namespace support::guards_test {
@@ -91,6 +92,26 @@ TEST_F(Guards, ReadersHitDuringARefreshAndAnInvalidationBeatsIt) {
   gate.open();
   refresher.join();
   EXPECT_EQ(copy_of(cache.get(1)), "new");
+}
+
+TEST_F(Guards, ReadsOfTheSharedTierDoNotWaitForARefresh) {
+  Reading cache{[&](int key) { return store.load(key); },
+                {.capacity = 0,
+                 .ttl = 10s,
+                 .remote = std::make_shared<cw::testing::MemoryTier>(&clock),
+                 .ttl_jitter = 0,
+                 .timeout = 200ms,
+                 .refresh_ahead = 2s,
+                 .clock = &clock}};
+  cache.get(1);
+  clock.advance(9s);
+  cache.get(1);
+  Gate gate;
+  store.after_load = [&](int) { gate.pass(); };
+  const std::jthread refresher{[&] { clock.advance(0s); }};
+  gate.await_arrival();
+  EXPECT_NO_THROW(EXPECT_EQ(copy_of(cache.get(1)), "old"));
+  gate.open();
 }
 
 TEST_F(Guards, AFailedRefreshIsReportedAndTheValueStays) {

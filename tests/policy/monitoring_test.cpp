@@ -96,6 +96,36 @@ TEST_F(Monitoring, TheBacklogsAgeIsThatOfItsOldestChange) {
   EXPECT_EQ(cache.backlog().age, 0s);
 }
 
+TEST_F(Monitoring, AReadCountsOnceAndARefreshNever) {
+  Options guarded = options(false);
+  guarded.refresh_ahead = 10s;
+  guarded.stale_if_error = 1h;
+  Reading cache{std::ref(store), guarded};
+  static_cast<void>(cache.get_many({2, 2, 1}));
+  clock.advance(95s);
+  cache.get(1);
+  cache.invalidate(1);
+  cache.get(1);
+  clock.advance(200s);  // The refresh finds the new value, which then expires.
+  clock.advance(200s);
+  store.faults.before(Call::load, [] { throw std::domain_error{"down"}; });
+  EXPECT_TRUE(cache.get(1).is_stale());
+  EXPECT_EQ(cache.stats().local_hits + cache.stats().local_misses, 6U);
+}
+
+TEST_F(Monitoring, TheAuditPassesOverAPendingWrite) {
+  const TempDir directory;
+  Options uncached = options();
+  uncached.capacity = 0;
+  Behind cache{std::ref(store), cw::Journal{directory / "journal"}, uncached, {.max_delay = 1h}};
+  cache.get(1);
+  cache.audit(1);
+  cache.put(1, "new");
+  cache.get(1);
+  clock.advance(1s);
+  EXPECT_EQ(std::pair(cache.stats().audited, cache.stats().stale), std::pair(1UL, 0UL));
+}
+
 TEST_F(Monitoring, TheAuditFindsAWriteThatBypassedTheCacheAndNoOther) {
   Through cache{std::ref(store), options()};
   static_cast<void>(cache.get_many({1, 2, 3}));

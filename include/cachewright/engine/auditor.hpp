@@ -65,8 +65,9 @@ class Auditor {
     Ref<Node> stored;
     read_all(parts_, source_, {.is_alone = true}, call, {}, {&key, 1}, {&stored, 1});
     const bool differs = cached && stored ? !are_equal_(*cached, *stored) : cached || stored;
-    // A write through any cache removes the entry before it commits.
-    if (differs && before.is_same(probe(key))) {
+    // A write through any cache removes the entry before it commits, or is still in the journal.
+    Row pending{key};
+    if (differs && !source_.load_pending(pending) && before.is_same(probe(key))) {
       parts_.monitor.add(Tally::stale);
       parts_.monitor.warn("the entry of key " + before.remote.key + " differs from the store");
     }

@@ -4,13 +4,15 @@
 
 namespace cachewright::detail {
 
+struct Editing;
 class Leader;
 class UnitOfWork;
 
 /// What a call is made inside of. The engine gets it as an argument.
 struct Context {
   UnitOfWork* unit = nullptr;
-  Leader* enclosing = nullptr;  // The read whose loader or hook makes the call.
+  Leader* enclosing = nullptr;       // The read whose loader or hook makes the call.
+  const Editing* editing = nullptr;  // The innermost update whose function makes it.
 };
 
 /// How a blocking call finds its context, since user code lies between it and the call around it.

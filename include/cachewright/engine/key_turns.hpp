@@ -12,108 +12,121 @@
 namespace cachewright::detail {
 
 /// Makes a read-modify-write atomic within a process, over a store that cannot: plain writes to a
-/// key may overlap each other, while an update has the key to itself. Thread-safe.
+/// key may overlap each other, while an update has the key to itself. Keys with the same hash share
+/// their turns. Thread-safe.
 ///
-/// An update first shuts newcomers out and then waits for the writes under way, so a stream of
-/// overlapping writes cannot starve it.
+/// A turn begins for all of its keys at once, and waiting ones begin in order of arrival. While one
+/// waits for earlier turns, later ones may pass it, so a slow key holds up no other. After that it
+/// is next and none may, so it does not starve.
 class KeyTurns {
-  struct Use : HashLink {
-    AnyKey key;
-    const void* owner;
-    bool is_alone;
-    OwnedKey copy{};  // What `key` refers to, if the turn outlives the caller's key.
-  };
-
  public:
   /// Holds keys for as long as it lives.
-  class Turn {
+  class Turn : public Listed<Turn> {
    public:
-    explicit Turn(KeyTurns& turns) noexcept : turns_{turns} {}
+    /// Turns of one `owner` do not wait for each other. If it `holds_others`, which those that are
+    /// waiting may be waiting for, this one passes them.
+    explicit Turn(KeyTurns& turns, const void* owner = nullptr, bool holds_others = false) noexcept
+        : turns_{turns}, owner_{owner != nullptr ? owner : this}, holds_others_{holds_others} {}
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
-    ~Turn() { turns_.leave(uses_); }
+    ~Turn() { turns_.leave(*this); }
 
-    /// Only once, with keys that outlive the turn. Throws `WriteError` after the timeout.
-    void take(AnyKeys keys, bool is_alone, Duration timeout) {
+    /// Only once. Without `is_alone`, it may overlap others that are not.
+    void ask_for(AnyKeys keys, bool is_alone) {
       uses_.reserve(keys.size());
-      for (const AnyKey& key : keys) uses_.push_back({HashLink{key.hash}, key, this, is_alone});
-      turns_.enter(uses_, timeout);
+      for (const AnyKey& key : keys) uses_.push_back({HashLink{key.hash}, this});
+      is_alone_ = is_alone;
+      turns_.enter(*this);
     }
 
-    /// The same with copies of the keys. Skips those that `owner` has in other turns.
-    void take_copies(AnyKeys keys, const void* owner, bool is_alone, Duration timeout) {
-      uses_.reserve(keys.size());
-      for (const AnyKey& key : keys) {
-        OwnedKey copy = turns_.type().copy(key);
-        uses_.push_back({HashLink{key.hash}, copy.get(), owner, is_alone, std::move(copy)});
-      }
-      turns_.enter(uses_, timeout);
-    }
+    /// Throws `WriteError` at the call's deadline.
+    Procedure wait(Call& call) { return begun_ ? wait_in_line(call) : Procedure{}; }
 
    private:
+    friend KeyTurns;
+
+    struct Use : HashLink {
+      Turn* turn;
+    };
+
+    Procedure wait_in_line(Call& call) {
+      co_await call.wait(*begun_, call.deadline());
+      if (!begun_->is_open())
+        throw WriteError{Outcome::not_applied, "timed out waiting for another write to the key"};
+    }
+
     KeyTurns& turns_;
+    const void* const owner_;
+    const bool holds_others_;
+    bool is_alone_ = false;
+    bool has_begun_ = false;
+    bool is_next_ = false;
+    std::uint64_t number_ = 0;  // In order of arrival.
     std::vector<Use> uses_;
+    std::unique_ptr<Latch> begun_;  // Null if it had no need to wait.
   };
-
-  explicit KeyTurns(const KeyType& type) noexcept : type_{type} {}
-
-  [[nodiscard]] const KeyType& type() const noexcept { return type_; }
 
  private:
-  /// Who else uses a key.
-  struct Company {
-    bool has_owner = false;
-    bool has_others = false;
-    bool has_other_alone = false;
-  };
+  using Use = Turn::Use;
 
-  [[nodiscard]] Company company_of(const Use& own) const {
-    Company found;
-    for (Use* use = index_.first<Use>(own.hash()); use != nullptr; use = HashIndex::after(*use)) {
-      if (use == &own || !type_.are_equal(use->key, own.key)) continue;
-      const bool is_other = use->owner != own.owner;
-      found.has_owner = found.has_owner || !is_other;
-      found.has_others = found.has_others || is_other;
-      found.has_other_alone = found.has_other_alone || (is_other && use->is_alone);
-    }
-    return found;
-  }
-
-  void enter(std::vector<Use>& uses, Duration timeout) {
-    Call call{timeout};
-    std::unique_lock lock{mutex_};
-    const auto wait_while_any = [&](auto must_wait) {
-      while (std::any_of(uses.begin(), uses.end(), must_wait)) {
-        if (has_passed(call.deadline()))
-          throw WriteError{Outcome::not_applied, "timed out waiting for another write to the key"};
-        ended_.wait_until(lock, call.deadline());
+  /// Whether another turn that cannot overlap this one satisfies `is_wanted`.
+  template <std::predicate<const Turn&> IsWanted>
+  [[nodiscard]] bool has_rival(const Turn& turn, IsWanted is_wanted) const noexcept {
+    for (const Use& own : turn.uses_) {
+      for (Use* use = index_.first<Use>(own.hash()); use != nullptr; use = HashIndex::after(*use)) {
+        const Turn& other = *use->turn;
+        if (other.owner_ != turn.owner_ && (other.is_alone_ || turn.is_alone_) && is_wanted(other))
+          return true;
       }
-    };
-    wait_while_any([&](const Use& use) {
-      const Company company = company_of(use);
-      return company.has_other_alone && !company.has_owner;
-    });
-    for (Use& use : uses) {
-      if (!company_of(use).has_owner) index_.insert(use);
     }
-    wait_while_any([&](const Use& use) {
-      return use.is_alone && use.is_linked() && company_of(use).has_others;
-    });
+    return false;
   }
 
-  void leave(std::vector<Use>& uses) noexcept {
-    if (uses.empty()) return;
+  bool try_begin(Turn& turn) const noexcept {
+    const auto is_earlier = [&](const Turn& other) { return other.number_ < turn.number_; };
+    turn.has_begun_ = !has_rival(turn, [&](const Turn& other) {
+      return other.has_begun_ || (other.is_next_ && is_earlier(other) && !turn.holds_others_);
+    });
+    turn.is_next_ = !turn.has_begun_ && !has_rival(turn, is_earlier);
+    return turn.has_begun_;
+  }
+
+  [[nodiscard]] bool is_held_by(const void* owner, std::uint64_t hash) const noexcept {
+    Use* use = index_.first<Use>(hash);
+    while (use != nullptr && use->turn->owner_ != owner) use = HashIndex::after(*use);
+    return use != nullptr;
+  }
+
+  void enter(Turn& turn) {
     const std::scoped_lock lock{mutex_};
-    for (Use& use : uses) {
+    turn.number_ = arrivals_++;
+    for (Use& use : turn.uses_) {
+      if (!is_held_by(turn.owner_, use.hash())) index_.insert(use);
+    }
+    if (try_begin(turn)) return;
+    turn.begun_ = std::make_unique<Latch>();
+    waiting_.push_back(turn);
+  }
+
+  void leave(Turn& turn) noexcept {
+    if (turn.uses_.empty()) return;
+    const std::scoped_lock lock{mutex_};
+    waiting_.remove(turn);
+    for (Use& use : turn.uses_) {
       if (use.is_linked()) index_.erase(use);
     }
-    ended_.notify_all();
+    for (Turn* next = waiting_.first(); next != nullptr;) {
+      Turn& each = *std::exchange(next, waiting_.after(*next));
+      if (!try_begin(each)) continue;
+      waiting_.remove(each);
+      each.begun_->open();
+    }
   }
 
-  const KeyType& type_;
-  std::mutex mutex_;
-  ConditionVariable ended_;
-  HashIndex index_;  // Guarded by `mutex_`.
+  std::mutex mutex_;  // Guards all below, and the turns' own data.
+  HashIndex index_;
+  LinkedList<Turn> waiting_;
+  std::uint64_t arrivals_ = 0;
 };
 
 }  // namespace cachewright::detail

@@ -158,7 +158,7 @@ class Leader {
   /// When it holds no claim: lets go of the rest, and runs the hooks, which may read any key.
   void rest() noexcept {
     permit_.give_back();
-    if (event_) tell_event();
+    tell_of_load();
     leftovers_.values.dispose();
     leftovers_.absences.dispose();
   }
@@ -178,7 +178,9 @@ class Leader {
   [[gnu::always_inline]] void call_loader(Misses misses) {
     parts_.monitor.add(Tally::query);
     parts_.monitor.add(Tally::load, misses.size());
-    Monitor::Span span = parts_.monitor.time_load();
+    tell_of_load();
+    Monitor::Span& span = span_.emplace(parts_.monitor, Event::Kind::load);
+    reported_ = misses;
     try {
       Row* const only = misses.front();
       if (misses.size() == 1) {
@@ -187,26 +189,18 @@ class Leader {
         load_batch(misses);
       }
     } catch (...) {
-      note_event(span, misses, std::current_exception());
+      span.end(misses.size(), std::current_exception());
       parts_.monitor.add(Tally::load_error);
       // A batch's error may belong to another key, so its followers try for themselves.
       if (misses.size() == 1) failed_ = misses.front();
       throw;
     }
-    note_event(span, misses, nullptr);
+    span.end(misses.size(), nullptr);
   }
 
   /// The hook hears of a load only once its followers have their rows.
-  void note_event(Monitor::Span& span, Misses misses, const std::exception_ptr& error) noexcept {
-    const std::chrono::nanoseconds duration = span.stop();
-    if (!*parts_.settings.on_event) return;
-    if (event_) tell_event();
-    event_ = span.event(misses.size(), error, duration);
-    reported_ = misses;
-  }
-
-  [[gnu::noinline]] void tell_event() noexcept {
-    report(*parts_.settings.on_event, *std::exchange(event_, std::nullopt));
+  void tell_of_load() noexcept {
+    span_.reset();
     reported_ = {};
   }
 
@@ -221,7 +215,7 @@ class Leader {
   const Context context_;
   Instant now_;
   Misses loading_;
-  std::optional<Event> event_;
+  std::optional<Monitor::Span> span_;  // Of the last load.
   Misses reported_;  // Its keys. A hook that loaded one of them again would never return.
   const Miss* failed_ = nullptr;
   Permit permit_{parts_.permits};

@@ -80,8 +80,8 @@ class LocalState {
   }
 
   /// A value that may have expired, within `stale_if_error`.
-  [[nodiscard]] Ref<Node> find_stale(const AnyKey& key, Instant now) {
-    return values_.find(key, now).as_stale();
+  [[nodiscard]] Ref<Node> find_stale(const Miss& miss, Instant now) {
+    return look_in(values_, miss, now).as_stale();
   }
 
   /// A failed load was answered with a stale value, as the key's reads may be for a while.
@@ -139,7 +139,7 @@ class LocalState {
     // Again, now under the lock: a load may have ended since the caller looked.
     const bool may_hit =
         margin != never && (values_.may_have(miss.hash()) || may_have_absence(miss.hash()));
-    if (may_hit && search(miss.key, now, margin, miss.result, absence)) {
+    if (may_hit && search(miss, now, margin, absence)) {
       miss.role = Role::done;
       return;
     }
@@ -245,11 +245,15 @@ class LocalState {
     return std::min(settings.capacity, std::max<std::size_t>(share, 1024));
   }
 
-  [[gnu::noinline]] bool search(const AnyKey& key, Instant now, Duration margin, Ref<Node>& value,
-                                Ref<Node>& absence) {
-    value = values_.find(key, now + (grace_ + margin).count());
-    if (!value) absence = find_absence(key, now);
-    return value || absence;
+  /// Counts a hit, unless the read has been counted.
+  static Ref<Node> look_in(LocalTier& tier, const Miss& miss, Instant now) {
+    return miss.is_counted ? tier.inspect(miss.key, now) : tier.find(miss.key, now);
+  }
+
+  [[gnu::noinline]] bool search(Miss& miss, Instant now, Duration margin, Ref<Node>& absence) {
+    miss.result = look_in(values_, miss, now + (grace_ + margin).count());
+    if (!miss.result && may_have_absence(miss.hash())) absence = look_in(absences_, miss, now);
+    return miss.result || absence;
   }
 
   [[nodiscard]] bool may_have_absence(std::uint64_t hash) const noexcept {

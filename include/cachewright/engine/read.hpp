@@ -113,8 +113,9 @@ class Read {
         miss->role = Role::loner;  // A transaction's snapshot may be old, or not yet committed.
       } else if (!answer_while_resting(*miss)) {
         miss->caller = leader_.outermost();
-        // One slow row would hold up a whole batch of refreshes.
-        miss->gives_way = mode.is_refresh && can_batch_ && misses.size() > 1;
+        miss->is_counted = miss->is_counted || mode.is_refresh;
+        // The shared tier may still have the value, and in a batch another row may be slow.
+        miss->gives_way = mode.is_refresh && (tier_ || (can_batch_ && misses.size() > 1));
         parts_.local.claim(*miss, leader_.now(), margin, ticket_);
       }
       if (mode.is_refresh && miss->role == Role::follower) miss->role = Role::done;
@@ -191,7 +192,7 @@ class Read {
   }
 
   [[gnu::cold]] bool answer_as_stale(Miss& miss) {
-    miss.result = parts_.local.find_stale(miss.key, leader_.now());
+    miss.result = parts_.local.find_stale(miss, leader_.now());
     if (miss.result) miss.role = Role::done;
     return miss.role == Role::done;
   }

@@ -20,6 +20,9 @@ class UnitOfWork {
   /// One cache's part. Parts are destroyed after all of them have finished.
   class Part {
    public:
+    /// Whether it is finished, and destroyed, before the parts that do not say so.
+    static constexpr bool goes_first = false;
+
     explicit Part(const void* owner) noexcept : owner_{owner} {}
     Part(const Part&) = delete;
     Part& operator=(const Part&) = delete;
@@ -66,8 +69,11 @@ class UnitOfWork {
   Made& part_of(const void* owner, Arguments&... arguments) {
     std::unique_ptr<Part>* place = &parts_;
     while (*place && (*place)->owner_ != owner) place = &(*place)->next_;
-    if (!*place) place->reset(new Made{owner, arguments...});
-    return static_cast<Made&>(**place);
+    if (*place) return static_cast<Made&>(**place);
+    if (Made::goes_first) place = &parts_;
+    auto* made = new Made{owner, arguments...};
+    static_cast<Part*>(made)->next_ = std::exchange(*place, std::unique_ptr<Part>{made});
+    return *made;
   }
 
   /// Whether the user is inside `transaction`, and so may still roll back.

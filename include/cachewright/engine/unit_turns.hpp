@@ -25,6 +25,9 @@ class UnitTurns {
   /// Runs `work`, which computes the key's next value, and so must not write to the key.
   void edit(const AnyKey& key, FunctionRef<void()> work);
 
+  /// Throws `InvalidArgument` if this thread is inside the `edit` of one of the keys.
+  void refuse_edited(AnyKeys keys) const;
+
   /// `step` runs at the unit's end, while its turns are held, unless it has failed for sure.
   void unless_undone(UnitOfWork& unit, std::function<void()> step);
 
@@ -34,6 +37,7 @@ class UnitTurns {
  private:
   class Held;
 
+  const KeyType& type_;
   std::shared_ptr<KeyTurns> turns_;
 };
 

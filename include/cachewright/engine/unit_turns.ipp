@@ -9,8 +9,17 @@
 
 namespace cachewright::detail {
 
+struct Editing {
+  const UnitTurns* turns;
+  const AnyKey& key;
+  const Editing* outer;
+};
+
 class UnitTurns::Held final : public UnitOfWork::Part {
  public:
+  /// The turns end before a hook hears of the writes.
+  static constexpr bool goes_first = true;
+
   Held(const void* owner, const std::shared_ptr<KeyTurns>& turns) : Part{owner}, turns_{turns} {}
 
   [[nodiscard]] static Held& in(UnitOfWork& unit, const std::shared_ptr<KeyTurns>& turns) {
@@ -18,22 +27,11 @@ class UnitTurns::Held final : public UnitOfWork::Part {
   }
 
   void take(AnyKeys keys, bool is_alone, Duration timeout) {
-    for (const Edit* each = edit_; each != nullptr; each = each->outer) {
-      for (const AnyKey& key : keys) {
-        require(
-            !turns_->type().are_equal(key, each->key),
-            "an update's function cannot write to its own key, since its result would undo that");
-      }
-    }
     std::forward_list<KeyTurns::Turn> one;  // So that a turn that times out ends at once.
-    one.emplace_front(*turns_).take_copies(keys, this, is_alone, timeout);
+    one.emplace_front(*turns_, this, !taken_.empty()).ask_for(keys, is_alone);
+    Call call{timeout};
+    one.front().wait(call).check();
     taken_.splice_after(taken_.before_begin(), one);
-  }
-
-  void edit(const AnyKey& key, FunctionRef<void()> work) {
-    const Edit innermost{key, edit_};
-    const Scoped editing{edit_, &innermost};
-    work();
   }
 
   void unless_undone(std::function<void()> step) { steps_.push_back(std::move(step)); }
@@ -44,29 +42,33 @@ class UnitTurns::Held final : public UnitOfWork::Part {
   }
 
  private:
-  struct Edit {
-    const AnyKey& key;
-    const Edit* outer;
-  };
-
   const std::shared_ptr<KeyTurns> turns_;
-  const Edit* edit_ = nullptr;  // The innermost.
   std::forward_list<KeyTurns::Turn> taken_;
   std::vector<std::function<void()>> steps_;
 };
 
 CACHEWRIGHT_INLINE UnitTurns::UnitTurns(const KeyType& type)
-    : turns_{std::make_shared<KeyTurns>(type)} {}
+    : type_{type}, turns_{std::make_shared<KeyTurns>()} {}
 
 CACHEWRIGHT_INLINE void UnitTurns::take(UnitOfWork& unit, AnyKeys keys, bool is_alone,
                                         Duration timeout) {
+  refuse_edited(keys);
   Held::in(unit, turns_).take(keys, is_alone, timeout);
 }
 
 CACHEWRIGHT_INLINE void UnitTurns::edit(const AnyKey& key, FunctionRef<void()> work) {
-  UnitOfWork* unit = UnitOfWork::current();
-  if (unit == nullptr) return work();
-  Held::in(*unit, turns_).edit(key, work);
+  const Editing innermost{this, key, thread_context.editing};
+  const Scoped editing{thread_context.editing, &innermost};
+  work();
+}
+
+CACHEWRIGHT_INLINE void UnitTurns::refuse_edited(AnyKeys keys) const {
+  for (const Editing* each = thread_context.editing; each != nullptr; each = each->outer) {
+    for (const AnyKey& key : each->turns == this ? keys : AnyKeys{}) {
+      require(!type_.are_equal(key, each->key),
+              "an update's function cannot write to its own key, since its result would undo that");
+    }
+  }
 }
 
 CACHEWRIGHT_INLINE void UnitTurns::unless_undone(UnitOfWork& unit, std::function<void()> step) {

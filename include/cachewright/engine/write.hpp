@@ -111,7 +111,7 @@ class Write {
   }
 
   const Parts& parts_;
-  Monitor::Span span_ = parts_.monitor.time_write();
+  Monitor::Span span_{parts_.monitor, Event::Kind::write};
   std::size_t key_count_ = 0;
   bool is_of_one_key_ = false;
   std::vector<Fence> fences_;

@@ -34,29 +34,42 @@ enum class Tally : std::uint8_t {
 /// One cache's counts and timings, and the way to the user's hook. Thread-safe.
 class Monitor {
  public:
-  /// Times a load or a write.
+  /// Times a load or a write. The hook hears of it only when this is destroyed, so
+  /// the caller can first let go of what others are waiting for.
   class Span {
    public:
-    Span(const EventHook& hook, Event::Kind kind, Latencies& latencies)
-        : hook_{hook}, kind_{kind}, stopwatch_{latencies, static_cast<bool>(hook)} {}
+    Span(Monitor& monitor, Event::Kind kind)
+        : hook_{monitor.hook_},
+          kind_{kind},
+          stopwatch_{kind == Event::Kind::load ? monitor.loads_ : monitor.writes_,
+                     static_cast<bool>(hook_)} {}
+    Span(const Span&) = delete;
+    Span& operator=(const Span&) = delete;
 
-    void end(std::size_t keys, const std::exception_ptr& error) noexcept {
-      const std::chrono::nanoseconds duration = stop();
-      if (hook_) report(hook_, event(keys, error, duration));
+    ~Span() {
+      if (has_news_) tell();
     }
 
-    /// Instead of `end`, for a caller that tells the hook later.
-    std::chrono::nanoseconds stop() noexcept { return stopwatch_.stop(); }
-
-    [[nodiscard]] Event event(std::size_t keys, const std::exception_ptr& error,
-                              std::chrono::nanoseconds duration) const noexcept {
-      return {kind_, kind_ == Event::Kind::load ? "load" : "write", error, keys, duration};
+    void end(std::size_t keys, const std::exception_ptr& error) noexcept {
+      duration_ = stopwatch_.stop();
+      has_news_ = static_cast<bool>(hook_);
+      keys_ = keys;
+      if (error) error_ = error;
     }
 
    private:
+    [[gnu::noinline]] void tell() noexcept {
+      report(hook_,
+             {kind_, kind_ == Event::Kind::load ? "load" : "write", error_, keys_, duration_});
+    }
+
     const EventHook& hook_;
     Event::Kind kind_;
+    bool has_news_ = false;
     Latencies::Stopwatch stopwatch_;
+    std::size_t keys_ = 0;
+    std::chrono::nanoseconds duration_{};
+    std::exception_ptr error_;
   };
 
   /// `hook` must outlive it.
@@ -70,8 +83,6 @@ class Monitor {
 
   void add(Tally tally, std::uint64_t amount = 1) noexcept { tallies_.add(tally, amount); }
 
-  [[nodiscard]] Span time_load() { return {hook_, Event::Kind::load, loads_}; }
-  [[nodiscard]] Span time_write() { return {hook_, Event::Kind::write, writes_}; }
   [[nodiscard]] Latencies::Stopwatch time_remote_call() { return {remote_calls_, false}; }
 
   /// Takes errors and warnings. Keeps a trace of them even if the user has no hook.

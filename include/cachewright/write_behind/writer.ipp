@@ -27,9 +27,9 @@ class JournalWriter final : public BehindWriter {
     PreparedWrite prepared = prepare_write({&row.key, 1});
     const bool is_erase = !row.node;
     if (!is_erase) prepared.changes.front().value = source_.store().checked_bytes(row);
-    KeyTurns::Turn turn{source_.turns().plain()};
-    take_turn(turn, prepared, false);
-    record(prepared, std::move(row.node));
+    Recording recording{source_};
+    take_turn(recording.turn, prepared, false);
+    record(recording, prepared, std::move(row.node));
     if (is_erase) source_.note_erase();
   }
 
@@ -38,16 +38,16 @@ class JournalWriter final : public BehindWriter {
     PreparedWrite prepared = prepare_write(keys);
     for (std::size_t at = 0; at < keys.size(); ++at)
       prepared.changes[at].value = bytes_at(source_.store(), at);
-    KeyTurns::Turn turn{source_.turns().plain()};
-    take_turn(turn, prepared, false);
-    record(prepared, {});
+    Recording recording{source_};
+    take_turn(recording.turn, prepared, false);
+    record(recording, prepared, {});
   }
 
   Ref<Node> update(const AnyKey& key, FunctionRef<OwnedNode(const Node&)> edited) override {
     PreparedWrite prepared = prepare_write({&key, 1});
     Change& change = prepared.changes.front();
-    KeyTurns::Turn turn{source_.turns().plain()};
-    take_turn(turn, prepared, true);
+    Recording recording{source_};
+    take_turn(recording.turn, prepared, true);
     const std::shared_ptr<const WriteRules> rules = flushed_.rules();
     source_.before_update(key, change.row, *rules, parts_.settings.timeout);
     const Ref<Node> current = engine_.read(key, parts_.local.clock().now(), nullptr, false);
@@ -60,7 +60,7 @@ class JournalWriter final : public BehindWriter {
     leave_to_store(change.value.emplace(source_.store().checked_bytes(row)), *current,
                    rules->self_set_fields);
     Ref<Node> handle = row.node.share();
-    record(prepared, std::move(row.node));
+    record(recording, prepared, std::move(row.node));
     return handle;
   }
 
@@ -81,6 +81,13 @@ class JournalWriter final : public BehindWriter {
     std::vector<std::string> spellings{};
     std::vector<Change> changes{};
     std::vector<AnyKey> rows{};  // Each change's `row`, as a key that points into `changes`.
+  };
+
+  struct Recording {
+    explicit Recording(JournaledSource& source) : turn{source.turns().plain()} {}
+
+    std::optional<Monitor::Span> span;  // Outlives the turn.
+    KeyTurns::Turn turn;
   };
 
   PreparedWrite prepare_write(AnyKeys keys) {
@@ -106,19 +113,22 @@ class JournalWriter final : public BehindWriter {
 
   /// A unit of work holds the turn itself, until it ends.
   void take_turn(KeyTurns::Turn& turn, const PreparedWrite& prepared, bool is_alone) {
-    UnitOfWork* unit = UnitOfWork::current();
-    if (unit == nullptr) return turn.take(prepared.rows, is_alone, parts_.settings.timeout);
-    source_.turns().take(*unit, prepared.rows, true, parts_.settings.timeout);
+    if (UnitOfWork* unit = UnitOfWork::current())
+      return source_.turns().take(*unit, prepared.rows, true, parts_.settings.timeout);
+    source_.turns().refuse_edited(prepared.rows);
+    turn.ask_for(prepared.rows, is_alone);
+    Call call{parts_.settings.timeout};
+    turn.wait(call).check();
   }
 
   /// `written` is the only key's new value, if there is one.
-  void record(const PreparedWrite& prepared, OwnedNode written) {
+  void record(Recording& recording, const PreparedWrite& prepared, OwnedNode written) {
     std::optional<Fill> fill;
     if (written && prepared.spellings.empty() && !parts_.settings.has_tags_for) {
       fill.emplace(Fill{{prepared.keys.front(), {}, std::move(written)}});
       parts_.rules.prepare(*fill, parts_.local.clock().now(), parts_.settings.ttl_jitter);
     }
-    Monitor::Span span = parts_.monitor.time_write();
+    Monitor::Span& span = recording.span.emplace(parts_.monitor, Event::Kind::write);
     try {
       Fence fence{parts_.local, {prepared.keys, prepared.spellings}};
       log_.append(prepared.changes, deadline_in(parts_.settings.timeout),
