@@ -6,6 +6,7 @@
 
 #include "cachewright/eviction/min_tree.hpp"
 #include "cachewright/local/any_strategy.hpp"
+#include "cachewright/local/free_slots.hpp"
 #include "cachewright/local/node.hpp"
 #include "cachewright/local/table.hpp"
 #include "cachewright/local/tier.hpp"
@@ -162,9 +163,7 @@ class alignas(cache_line) Stripe {
       entries_.push_back(nullptr);
       return static_cast<Slot>(entries_.size() - 1);
     }
-    const Slot slot = free_slots_.back();
-    free_slots_.pop_back();
-    return slot;
+    return free_slots_.take();
   }
 
   void occupy(Entry* entry, std::size_t weight) noexcept {
@@ -187,7 +186,7 @@ class alignas(cache_line) Stripe {
     const std::size_t weight = weighted_ ? weights_[slot] : 1;
     strategy_->on_erase(*entry, hash);
     entries_[slot] = nullptr;
-    if (vacant_ != no_slot) free_slots_.push_back(vacant_);
+    if (vacant_ != no_slot) free_slots_.add(vacant_);
     vacant_ = slot;
     weight_ -= weight;
     return {entry, cause, weight};
@@ -201,7 +200,7 @@ class alignas(cache_line) Stripe {
   const NodeType* type_ = nullptr;
   std::unique_ptr<AnyStrategy> strategy_;
   std::vector<Entry*> entries_;
-  std::vector<Slot> free_slots_;
+  FreeSlots free_slots_;
   std::vector<std::size_t> weights_;
   MinTree expiries_;
   std::size_t slots_ = 0;
