@@ -17,7 +17,7 @@ find_package(Threads REQUIRED)
 
 if(CACHEWRIGHT_COMPILED)
   add_library(cachewright STATIC src/cachewright.cpp)
-  set_target_properties(cachewright PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  set_target_properties(cachewright PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_SCAN_FOR_MODULES OFF)
   target_compile_definitions(cachewright PUBLIC CACHEWRIGHT_COMPILED)
   set(scope PUBLIC)
 else()

@@ -215,7 +215,8 @@ class Trial {
   /// The last write to some keys comes from a process that is killed just after its commit.
   void come_to_rest() {
     ledger_->writers_stop = true;
-    if (!support::eventually([&] { return std::cmp_equal(ledger_->writers_stopped, workers); }))
+    if (!support::eventually(
+            [&] { return std::cmp_equal(ledger_->writers_stopped.load(), workers); }))
       throw std::runtime_error{"a writer hangs"};
     for (std::size_t key = 0; key < key_count; key += 8) {
       Process{[&] {

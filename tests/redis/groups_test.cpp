@@ -201,9 +201,8 @@ TEST_F(Sentinel, AFailoverThereAndBackRevivesNoEntry) {
   server.command({"CONFIG", "SET", "repl-diskless-sync-delay", "0", "masterauth", server.password});
   const auto follow = [](const RedisServer& replica, const RedisServer& primary) {
     replica.command({"REPLICAOF", "127.0.0.1", std::to_string(primary.port())});
-    ASSERT_TRUE(eventually([&] {
-      return replica.command({"INFO"}).find("master_link_status:up") != std::string::npos;
-    }));
+    ASSERT_TRUE(
+        eventually([&] { return replica.command({"INFO"}).contains("master_link_status:up"); }));
   };
   follow(successor, server);
   static_cast<void>(Reading{std::ref(store), shared()}.get(1));

@@ -195,9 +195,8 @@ TEST_F(Sentinels, OneThatComesToWatchAnotherGroupIsOutvoted) {
           .command({"SENTINEL", "REMOVE", "main"})
           .command(
               {"SENTINEL", "MONITOR", "main", "127.0.0.1", std::to_string(elsewhere.port()), "1"}));
-  EXPECT_TRUE(eventually([&] {
-    return foreign.command({"CLIENT", "LIST"}).find("cmd=sentinel") == std::string::npos;
-  }));
+  EXPECT_TRUE(
+      eventually([&] { return !foreign.command({"CLIENT", "LIST"}).contains("cmd=sentinel"); }));
   cache.put(1, "new");
   EXPECT_EQ(server.command({"EXISTS", "cw:t:1"}), "1");
 }

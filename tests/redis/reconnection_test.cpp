@@ -23,9 +23,8 @@ class Reconnection : public WithRedis {
     std::filesystem::create_directory(redis.file("dump.rdb"));
     redis.command({"CONFIG", "SET", "save", "3600 1"});
     redis.command({"BGSAVE"});
-    ASSERT_TRUE(eventually([&] {
-      return redis.command({"INFO"}).find("rdb_last_bgsave_status:err") != std::string::npos;
-    }));
+    ASSERT_TRUE(
+        eventually([&] { return redis.command({"INFO"}).contains("rdb_last_bgsave_status:err"); }));
   }
 };
 

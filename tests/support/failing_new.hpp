@@ -31,19 +31,20 @@ void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept try
   return nullptr;
 }
 
-void operator delete(void* block) noexcept {
+[[gnu::noinline]] void operator delete(void* block) noexcept {
   std::free(block);
 }
 
-void operator delete(void* block, std::size_t /*size*/) noexcept {
+[[gnu::noinline]] void operator delete(void* block, std::size_t /*size*/) noexcept {
   std::free(block);
 }
 
-void operator delete(void* block, std::align_val_t /*alignment*/) noexcept {
+[[gnu::noinline]] void operator delete(void* block, std::align_val_t /*alignment*/) noexcept {
   std::free(block);
 }
 
-void operator delete(void* block, std::size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
+[[gnu::noinline]] void operator delete(void* block, std::size_t /*size*/,
+                                       std::align_val_t /*alignment*/) noexcept {
   std::free(block);
 }
 // NOLINTEND(misc-definitions-in-headers)

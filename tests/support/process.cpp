@@ -20,10 +20,13 @@
 namespace support {
 namespace {
 
+bool is_forked = false;
+
 pid_t fork_child() {
   std::fflush(nullptr);
   const pid_t id = fork();
   if (id < 0) throw std::runtime_error{"cannot fork"};
+  is_forked = is_forked || id == 0;
 #ifdef __linux__
   if (id == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
 #endif
@@ -146,3 +149,9 @@ bool eventually(const std::function<bool()>& holds, std::chrono::seconds timeout
 }
 
 }  // namespace support
+
+/// A child lacks its parent's other threads, so all that they own would count as leaked.
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" int __lsan_is_turned_off() {
+  return support::is_forked ? 1 : 0;
+}
