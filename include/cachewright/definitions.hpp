@@ -3,6 +3,7 @@
 // The untyped parts of the library. `cachewright.hpp` includes them, unless `CACHEWRIGHT_COMPILED`
 // is defined: then exactly one source file of the program must.
 
+#include "cachewright/engine/async/entry.ipp"
 #include "cachewright/engine/engine.ipp"
 #include "cachewright/engine/shared/remote.ipp"
 #include "cachewright/engine/unit_of_work.ipp"

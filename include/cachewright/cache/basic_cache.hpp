@@ -7,8 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "cachewright/cache/key_scan.hpp"
-#include "cachewright/cache/sources.hpp"
+#include "cachewright/cache/named_targets.hpp"
+#include "cachewright/cache/pending_write.hpp"
+#include "cachewright/cache/reads.hpp"
 #include "cachewright/core/scoped.hpp"
 #include "cachewright/engine/engine.hpp"
 #include "cachewright/eviction/adaptive.hpp"
@@ -25,6 +26,13 @@ using ReadCallback = std::function<void(Ref<Value> value, std::exception_ptr err
 /// Once `write`, `invalidate` or `clear` has returned, no `get` that starts later returns the older
 /// value, from this cache or from the shared tier. They throw `WriteError` if the shared tier
 /// fails: `not_applied` before the store was touched, and `applied` after.
+///
+/// Each call that may block has an `_async` form that never does. It returns an `Async`, or takes a
+/// callback as its last argument, which is called once: at once for an in-process hit, and
+/// otherwise on a background thread. It joins no transaction of its thread, and the writes to one
+/// key are made in the order of their calls. With 65,536 reads or writes under way it throws
+/// `Overloaded`, and does not call back. Destroying the cache fails the calls that are still
+/// waiting.
 template <detail::KeyArgument Key, detail::ValueArgument Value, detail::StrategyArgument Eviction>
 class BasicCache {
  public:
@@ -40,11 +48,7 @@ class BasicCache {
   /// which counts as no miss; an empty `Ref` means "no such row".
   [[nodiscard]] std::optional<Ref<Value>> try_get(KeyView<Key> key) {
     bool is_known = true;
-    Ref<Value> value = look_up(key, [&](std::uint64_t hash, Instant now) {
-      Ref<detail::Node> node;
-      is_known = engine_->peek(detail::any_view<Key>(key, hash), now, node);
-      return Node::value_of(std::move(node));
-    });
+    Ref<Value> value = Reads::peek(*engine_, key, is_known);
     return is_known ? std::optional{std::move(value)} : std::nullopt;
   }
 
@@ -62,7 +66,7 @@ class BasicCache {
   /// The same for several keys.
   template <RangeOf<Key> Keys = std::initializer_list<Key>, std::invocable Change>
   decltype(auto) write(const Keys& keys, Change&& change) {
-    const std::vector<Key> copies = to_vector(keys);
+    const std::vector<Key> copies = detail::to_vector<Key>(keys);
     return write_keys(detail::any_keys<Key>(copies), change);
   }
 
@@ -78,34 +82,95 @@ class BasicCache {
     return write_keys({}, work);
   }
 
-  /// Drops the key from both tiers and from other processes, and defeats loads in flight.
-  void invalidate(const Key& key) {
-    const detail::AnyKey any = detail::any_key(key);
-    engine_->invalidate({{&any, 1}});
+  /// As `write`, with `change` on one of the cache's threads. It returns nothing, or a type with a
+  /// default constructor.
+  template <std::invocable Change, CompletionFor<std::invoke_result_t<Change&>> Done = Awaited>
+  auto write_async(const Key& key, Change change, Done done = {}) {
+    return Named::key(key, [&](const Targets& all) { return start_write(all, change, done); });
   }
+
+  template <RangeOf<Key> Keys = std::initializer_list<Key>, std::invocable Change,
+            CompletionFor<std::invoke_result_t<Change&>> Done = Awaited>
+  auto write_async(const Keys& keys, Change change, Done done = {}) {
+    return Named::keys(keys, [&](const Targets& all) { return start_write(all, change, done); });
+  }
+
+  /// The first half of a `write`, for a change that is made on another thread, or is awaited.
+  PendingWrite begin_write(const Key& key) { return Named::key(key, beginning()); }
+
+  template <RangeOf<Key> Keys = std::initializer_list<Key>>
+  PendingWrite begin_write(const Keys& keys) {
+    return Named::keys(keys, beginning());
+  }
+
+  template <std::same_as<Tag> T>
+  PendingWrite begin_write(const T& tag) {
+    return Named::tags({&tag, 1}, beginning());
+  }
+
+  template <CompletionFor<PendingWrite> Done = Awaited>
+  auto begin_write_async(const Key& key, Done done = {}) {
+    return Named::key(key, beginning(done));
+  }
+
+  template <RangeOf<Key> Keys = std::initializer_list<Key>,
+            CompletionFor<PendingWrite> Done = Awaited>
+  auto begin_write_async(const Keys& keys, Done done = {}) {
+    return Named::keys(keys, beginning(done));
+  }
+
+  template <std::same_as<Tag> T, CompletionFor<PendingWrite> Done = Awaited>
+  auto begin_write_async(const T& tag, Done done = {}) {
+    return Named::tags({&tag, 1}, beginning(done));
+  }
+
+  /// Drops the key from both tiers and from other processes, and defeats loads in flight.
+  void invalidate(const Key& key) { Named::key(key, invalidating()); }
 
   /// Does so for every entry that carries `tag`, in constant time.
   template <std::same_as<Tag> T>
   void invalidate(const T& tag) {
-    detail::check_key_size(tag.name, "a tag");
-    engine_->invalidate({.tags = {&tag.name, 1}});
+    Named::tags({&tag, 1}, invalidating());
   }
 
   template <RangeOf<Key> Keys = std::initializer_list<Key>>
   void invalidate_many(const Keys& keys) {
-    with_span(keys,
-              [&](std::span<const Key> all) { engine_->invalidate({detail::any_keys(all)}); });
+    Named::keys(keys, invalidating());
   }
 
   template <std::same_as<std::vector<Tag>> Tags>
   void invalidate_many(const Tags& tags) {
-    std::vector<std::string> names;
-    for (const Tag& tag : tags) detail::check_key_size(names.emplace_back(tag.name), "a tag");
-    engine_->invalidate({.tags = names});
+    Named::tags(tags, invalidating());
   }
 
   /// Invalidates every entry, in constant time.
   void clear() { engine_->invalidate({.everything = true}); }
+
+  /// These five are made even if the cache is destroyed first. One that is refused clears it.
+  template <CompletionFor<void> Done = Awaited>
+  auto invalidate_async(const Key& key, Done done = {}) {
+    return Named::key(key, invalidating(done));
+  }
+
+  template <std::same_as<Tag> T, CompletionFor<void> Done = Awaited>
+  auto invalidate_async(const T& tag, Done done = {}) {
+    return Named::tags({&tag, 1}, invalidating(done));
+  }
+
+  template <RangeOf<Key> Keys = std::initializer_list<Key>, CompletionFor<void> Done = Awaited>
+  auto invalidate_many_async(const Keys& keys, Done done = {}) {
+    return Named::keys(keys, invalidating(done));
+  }
+
+  template <std::same_as<std::vector<Tag>> Tags, CompletionFor<void> Done = Awaited>
+  auto invalidate_many_async(const Tags& tags, Done done = {}) {
+    return Named::tags(tags, invalidating(done));
+  }
+
+  template <CompletionFor<void> Done = Awaited>
+  auto clear_async(Done done = {}) {
+    return invalidating(done)({.everything = true});
+  }
 
   /// Builds a Bloom filter of every key that has a row. From then on a miss on any other key is
   /// almost always answered "no such row" without the store. Writes and invalidations add their
@@ -154,27 +219,13 @@ class BasicCache {
 
  protected:
   using Node = detail::TypedNode<Key, Value>;
+  using Reads = detail::Reads<Key, Value, Eviction>;
 
   /// `source` is null where callers bring the loader.
   BasicCache(Options<Key, Value>&& options, std::unique_ptr<detail::Source> source);
   ~BasicCache() { stop(); }
 
   [[nodiscard]] detail::Engine& engine() const noexcept { return *engine_; }
-
-  /// The hit path. `miss(hash, now)` answers when it finds nothing.
-  template <class OnMiss>
-  [[nodiscard, gnu::always_inline]] Ref<Value> look_up(KeyView<Key> key, OnMiss miss) {
-    detail::LocalTier& values = engine_->values();
-    const std::uint64_t hash = values.prepare_read(key);
-    const Instant now = values.clock().now();
-    if (__builtin_expect(engine_->is_plain(now), 1) || observe(key, hash, now)) {
-      if (auto hit = values.find_quickly<Node, Eviction>(hash, key, engine_->hit_time(now)))
-          [[likely]] {
-        return Node::value_of(std::move(hit));
-      }
-    }
-    return miss(hash, now);
-  }
 
   /// `source` is null for the cache's own.
   [[nodiscard, gnu::noinline]] Ref<Value> read(KeyView<Key> key, std::uint64_t hash, Instant now,
@@ -183,7 +234,7 @@ class BasicCache {
   [[nodiscard]] Ref<Value> read_fresh(KeyView<Key> key, detail::Source* source) {
     const std::uint64_t hash = detail::hash_key(key);
     const Instant now = engine_->values().clock().now();
-    observe(key, hash, now);
+    Reads::observe(*engine_, key, hash, now);
     return read(key, hash, now, source, true);
   }
 
@@ -193,36 +244,55 @@ class BasicCache {
                                                          detail::Source* source,
                                                          std::optional<double> jitter = {}) {
     std::vector<Ref<Value>> results;
-    with_span(keys,
-              [&](std::span<const Key> all) { read_span(engine, all, source, jitter, results); });
+    detail::with_span<Key>(
+        keys, [&](std::span<const Key> all) { read_span(engine, all, source, jitter, results); });
     return results;
   }
 
-  /// `load` is the loader, if the caller brings one.
-  template <class... Load>
-  void read_async(const Key& key, ReadCallback<Value>&& done, Load&... load) {
-    struct Request final : detail::AsyncRequest, detail::LoaderSource<Key, Value, Load>... {
-      Request(ReadCallback<Value>&& its_callback, Load&... its_load)
-          : detail::LoaderSource<Key, Value, Load>{std::move(its_load)}...,
-            callback{std::move(its_callback)} {}
+ private:
+  using Named = detail::NamedTargets<Key>;
+  using Targets = detail::Targets;
 
-      void answer(Ref<detail::Node> node, const std::exception_ptr& error) override {
-        callback(Node::value_of(std::move(node)), error);
-      }
+  // What to do with the targets that a call names: without a completion it blocks.
 
-      ReadCallback<Value> callback;
-    };
-    detail::require(done != nullptr, "get_async needs a callback");
-    if (std::optional<Ref<Value>> hit = try_get(key)) return done(std::move(*hit), nullptr);
-    auto request = std::make_unique<Request>(std::move(done), load...);
-    detail::Source* source = nullptr;
-    if constexpr (sizeof...(Load) > 0) source = request.get();
-    engine_->read_async(detail::any_key(key), source, std::move(request));
+  auto invalidating() noexcept {
+    return [this](const Targets& targets) { engine_->invalidate(targets); };
   }
 
- private:
-  [[gnu::noinline]] bool observe(KeyView<Key> key, std::uint64_t hash, Instant now) {
-    return engine_->observe(detail::any_view<Key>(key, hash), now);
+  template <class Done>
+  auto invalidating(Done& done) noexcept {
+    return
+        [&](const Targets& targets) { return detail::invalidate_async(*engine_, targets, done); };
+  }
+
+  auto beginning() noexcept {
+    return [this](const Targets& targets) { return detail::begin_write(*engine_, targets); };
+  }
+
+  template <class Done>
+  auto beginning(Done& done) noexcept {
+    return
+        [&](const Targets& targets) { return detail::begin_write_async(*engine_, targets, done); };
+  }
+
+  template <class Change, class Done>
+  auto start_write(const Targets& targets, Change& change, Done& done) {
+    using Result = std::invoke_result_t<Change&>;
+    auto steps = [owned = detail::OwnedTargets{detail::key_type<Key>, targets},
+                  change = std::move(change)](detail::Writing writing, auto& result) mutable {
+      return detail::write_around(writing, owned.get().keys, [&] {
+        detail::require_finished<Result>();
+        if constexpr (std::is_void_v<Result>) {
+          change();
+          result = {};
+        } else {
+          result = change();
+        }
+      });
+    };
+    return detail::begin_write_call<Result>(
+        *engine_, {.ordered = targets.keys, .may_block = true, .is_in_unit = true}, done,
+        std::move(steps));
   }
 
   /// Before the engine is let go, since a background load or hook may use this cache.
@@ -230,35 +300,17 @@ class BasicCache {
     if (engine_) engine_->stop();
   }
 
-  template <class Keys>
-  [[nodiscard]] static std::vector<Key> to_vector(const Keys& keys) {
-    std::vector<Key> copies;
-    if constexpr (std::ranges::sized_range<const Keys>)
-      copies.reserve(static_cast<std::size_t>(std::ranges::size(keys)));
-    for (const auto& key : keys) copies.emplace_back(key);
-    return copies;
-  }
-
-  template <class Keys, class Use>
-  static void with_span(const Keys& keys, Use use) {
-    if constexpr (std::constructible_from<std::span<const Key>, const Keys&>) {
-      use(std::span<const Key>{keys});
-    } else {
-      use(to_vector(keys));
-    }
-  }
-
   static void read_span(detail::Engine& engine, std::span<const Key> keys, detail::Source* source,
                         std::optional<double> jitter, std::vector<Ref<Value>>& results);
 
   template <class Change>
   decltype(auto) write_keys(detail::AnyKeys keys, Change& change) {
-    return detail::UnitOfWork::run(
-        [&, &engine = *engine_](detail::UnitOfWork& unit) -> decltype(auto) {
-          engine.begin_write(unit, keys);
-          const detail::OnReturn written{[&] { engine.end_write(unit, keys); }};
-          return change();
-        });
+    detail::Engine& engine = *engine_;
+    return detail::UnitOfWork::run([&](detail::UnitOfWork& unit) -> decltype(auto) {
+      engine.begin_write(unit, keys);
+      const detail::OnReturn written{[&] { engine.end_write(unit, keys); }};
+      return change();
+    });
   }
 
   detail::Engine::Owner engine_;
@@ -287,10 +339,7 @@ void BasicCache<Key, Value, Eviction>::read_span(detail::Engine& engine, std::sp
                                                  detail::Source* source,
                                                  std::optional<double> jitter,
                                                  std::vector<Ref<Value>>& results) {
-  const Instant now = engine.values().clock().now();
-  if (engine.is_plain(now))
-    engine.values().find_many<Node, Eviction>(keys, engine.hit_time(now), results);
-  results.resize(keys.size());
+  Reads::find_many(engine, keys, results);
   std::vector<detail::AnyKey> missed;
   for (std::size_t at = 0; at < keys.size(); ++at) {
     if (!results[at]) missed.push_back(detail::any_key(keys[at]));

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "cachewright/cache/async_store.hpp"
 #include "cachewright/cache/sources.hpp"
 #include "cachewright/write_behind/store_destination.hpp"
 #include "cachewright/write_behind/writer.hpp"
@@ -33,7 +34,10 @@ class JournaledStore final : public StoreSource<Key, Value, Store, CheckedStore<
   using Base::store;
 
  public:
-  using Base::Base;
+  /// `timeout` bounds the wait for an asynchronous store's replies.
+  JournaledStore(Store its_store, Duration timeout)
+      : Base{std::move(its_store)}, blocking_{as_blocking(timeout)} {}
+
   using Base::checked_bytes;
 
   Destination& destination() noexcept override { return destination_; }
@@ -54,7 +58,7 @@ class JournaledStore final : public StoreSource<Key, Value, Store, CheckedStore<
       return decoded.lacks_fields;
     });
     if (!found && partial.empty()) return {};
-    if (!found) found.emplace(store().load(key_in<Key>(row.key)));
+    if (!found) found.emplace(blocking_.load(key_in<Key>(row.key)));
     FlushedStore::Replayed replayed{true};
     if (destination_.is_table && !*found && !partial.empty())
       replayed.lacks_defaults_since = partial.back().number;
@@ -65,7 +69,19 @@ class JournaledStore final : public StoreSource<Key, Value, Store, CheckedStore<
   }
 
  private:
-  StoreDestination<Key, Value, typename Base::Plain> destination_{store()};
+  using Blocking = std::conditional_t<Base::replies, WaitedStore<Key, Value, typename Base::Plain>,
+                                      typename Base::Plain&>;
+
+  Blocking as_blocking([[maybe_unused]] Duration timeout) noexcept {
+    if constexpr (Base::replies) {
+      return {store(), timeout};
+    } else {
+      return store();
+    }
+  }
+
+  Blocking blocking_;
+  StoreDestination<Key, Value, std::remove_reference_t<Blocking>> destination_{blocking_};
 };
 
 }  // namespace cachewright::detail

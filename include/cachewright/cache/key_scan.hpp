@@ -29,6 +29,25 @@ concept KeyScanOf =
 
 namespace detail {
 
+template <class Key, class Keys>
+[[nodiscard]] std::vector<Key> to_vector(const Keys& keys) {
+  std::vector<Key> copies;
+  if constexpr (std::ranges::sized_range<const Keys>)
+    copies.reserve(static_cast<std::size_t>(std::ranges::size(keys)));
+  for (const auto& key : keys) copies.emplace_back(key);
+  return copies;
+}
+
+/// Returns `use(span)`. The keys are copied only if they have to be.
+template <class Key, class Keys, class Use>
+decltype(auto) with_span(const Keys& keys, Use use) {
+  if constexpr (std::constructible_from<std::span<const Key>, const Keys&>) {
+    return use(std::span<const Key>{keys});
+  } else {
+    return use(to_vector<Key>(keys));
+  }
+}
+
 /// Calls `visit` with up to `size` keys at a time, until it returns false.
 template <class Key, class Scan, class Visit>
 void for_each_batch(Scan& scan, std::size_t size, Visit visit) {

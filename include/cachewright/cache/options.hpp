@@ -10,16 +10,13 @@
 #include <string>
 #include <vector>
 
+#include "cachewright/engine/read_options.hpp"
 #include "cachewright/guard/load_limit.hpp"
 #include "cachewright/local/options.hpp"
 #include "cachewright/ports/rows.hpp"
 #include "cachewright/ports/shared_tier.hpp"
 
 namespace cachewright {
-
-/// Asks `get` to skip the in-process tier, and so to see what any process has written.
-inline constexpr struct Fresh {
-} fresh{};
 
 template <class Key, class Value>
 struct Options {
@@ -43,8 +40,8 @@ struct Options {
   std::function<std::optional<std::string>(const Key&)> identity{};
   Weigher<Key, Value> weigher{};
 
-  /// The longest that a call waits for other callers, the load limit or a journal. It does not
-  /// interrupt a loader; the adapters have timeouts of their own.
+  /// The longest that a call waits for other callers, the load limit, a journal or a `Reply`. It
+  /// does not interrupt a loader that blocks; the adapters have timeouts of their own.
   Duration timeout = std::chrono::seconds{10};
   /// Null gives the cache a `LoadLimit` of its own, with default options.
   std::shared_ptr<LoadLimit> load_limit{};

@@ -9,9 +9,11 @@ template <detail::KeyArgument Key, detail::ValueArgument Value,
           detail::StrategyArgument Eviction = Adaptive>
 class ReadThrough : public BasicCache<Key, Value, Eviction> {
   using Base = BasicCache<Key, Value, Eviction>;
+  using Reads = Base::Reads;
 
  public:
-  /// Takes a loader, a batch loader or a store, by value; `std::ref` and `std::shared_ptr` work.
+  /// Takes a loader, a batch loader or a store, blocking or asynchronous, by value; `std::ref` and
+  /// `std::shared_ptr` work.
   ///
   /// Throws `InvalidArgument`, naming the option, if one is out of range.
   template <class From>
@@ -29,8 +31,9 @@ class ReadThrough : public BasicCache<Key, Value, Eviction> {
   /// if a loader needs its own key, `Overloaded` from the load limit, `Timeout` if another caller's
   /// load outlasts the timeout, and `Unavailable` while the store's breaker is open.
   [[gnu::always_inline]] Ref<Value> get(KeyView<Key> key) {
-    return this->look_up(
-        key, [&](std::uint64_t hash, Instant now) { return this->read(key, hash, now, nullptr); });
+    return Reads::look_up(this->engine(), key, [&](std::uint64_t hash, Instant now) {
+      return this->read(key, hash, now, nullptr);
+    });
   }
 
   /// Skips the in-process tier, so it sees every write that any process has finished.
@@ -38,14 +41,21 @@ class ReadThrough : public BasicCache<Key, Value, Eviction> {
     return this->read_fresh(key, nullptr);
   }
 
-  /// As `get`, without blocking: calls `done` once, at once for an in-process hit, and otherwise on
-  /// a background thread. A miss shares its load with blocking callers. Only a loader holds a
-  /// thread, one of the cache's own 32; a read that waits for the shared tier or a load holds none.
-  ///
-  /// Throws `Overloaded`, and does not call `done`, if 65,536 reads are waiting. Destroying the
-  /// cache waits for the loads under way, and fails the other reads.
-  void get_async(const Key& key, ReadCallback<Value> done) {
-    this->read_async(key, std::move(done));
+  /// The same with a timeout or a stop token.
+  [[nodiscard]] Ref<Value> get(KeyView<Key> key, const ReadOptions& options) {
+    return Reads::get(this->engine(), key, options);
+  }
+
+  /// As `get`, without blocking. An in-process hit is answered at once. A miss shares its load with
+  /// blocking callers, and its look-up and its batch with the other misses of the moment.
+  template <CompletionFor<Ref<Value>> Done = Awaited>
+  [[gnu::always_inline]] auto get_async(KeyView<Key> key, Done done = {}) {
+    return Reads::get_async(this->engine(), key, nullptr, done);
+  }
+
+  template <CompletionFor<Ref<Value>> Done = Awaited>
+  auto get_async(KeyView<Key> key, const ReadOptions& options, Done done = {}) {
+    return Reads::get_async(this->engine(), key, &options, done);
   }
 
   /// From now on, compares this share of the cached entries that are read with the store, in the
@@ -62,6 +72,23 @@ class ReadThrough : public BasicCache<Key, Value, Eviction> {
   template <RangeOf<Key> Keys = std::initializer_list<Key>>
   [[nodiscard]] std::vector<Ref<Value>> get_many(const Keys& keys) {
     return this->read_many(this->engine(), keys, nullptr);
+  }
+
+  template <RangeOf<Key> Keys = std::initializer_list<Key>>
+  [[nodiscard]] std::vector<Ref<Value>> get_many(const Keys& keys, const ReadOptions& options) {
+    return Reads::get_many(this->engine(), keys, options);
+  }
+
+  template <RangeOf<Key> Keys = std::initializer_list<Key>,
+            CompletionFor<std::vector<Ref<Value>>> Done = Awaited>
+  auto get_many_async(const Keys& keys, Done done = {}) {
+    return Reads::get_many_async(this->engine(), keys, {}, done);
+  }
+
+  template <RangeOf<Key> Keys = std::initializer_list<Key>,
+            CompletionFor<std::vector<Ref<Value>>> Done = Awaited>
+  auto get_many_async(const Keys& keys, const ReadOptions& options, Done done = {}) {
+    return Reads::get_many_async(this->engine(), keys, options, done);
   }
 
   /// Reads the keys of `scan` a batch at a time, as `get_many` would: under the load limit,
@@ -93,9 +120,10 @@ class ReadThrough : public BasicCache<Key, Value, Eviction> {
  private:
   template <class From>
   static std::unique_ptr<detail::Source> make_source(From from) {
-    using Made =
-        std::conditional_t<ReadableStoreOf<From, Key, Value>, detail::StoreSource<Key, Value, From>,
-                           detail::LoaderSource<Key, Value, From>>;
+    constexpr bool is_store =
+        ReadableStoreOf<From, Key, Value> || AsyncReadableStoreOf<From, Key, Value>;
+    using Made = std::conditional_t<is_store, detail::StoreSource<Key, Value, From>,
+                                    detail::LoaderSource<Key, Value, From>>;
     return std::unique_ptr<detail::Source>{new Made{std::move(from)}};
   }
 };

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "cachewright/cache/async_store.hpp"
 #include "cachewright/cache/sources.hpp"
 #include "cachewright/engine/unit_turns.hpp"
 
@@ -18,24 +19,27 @@ class Sink : public Source {
 
   virtual void check(const Key& key, const Value& value) = 0;
 
-  /// Returns the row as stored, or nothing if that is not known.
-  virtual std::optional<Value> save(const Key& key, Value value) = 0;
+  virtual Procedure load_row(Waiting waiting, const Key& key, std::optional<Value>& row) = 0;
+
+  /// `row` has the value, and then the row as stored, or nothing if that is not known.
+  virtual Procedure save(Waiting waiting, const Key& key, std::optional<Value>& row) = 0;
 
   /// In one transaction, if the store has them.
-  virtual void save_many(const Rows& rows) = 0;
-  virtual void erase(const Key& key) = 0;
+  virtual Procedure save_many(Waiting waiting, const Rows& rows) = 0;
+  virtual Procedure erase(Waiting waiting, const Key& key) = 0;
 
-  /// Atomic only if `can_update`.
-  virtual std::optional<Value> update(const Key& key, const std::function<void(Value&)>& edit) = 0;
+  /// Only if `can_update`. It is atomic.
+  virtual Procedure update(Waiting waiting, const Key& key, const std::function<void(Value&)>& edit,
+                           std::optional<Value>& row) = 0;
   [[nodiscard]] virtual bool can_update() const noexcept = 0;
 
   /// Where the store has no atomic update, the cache's writes to a key take turns.
-  void take_turn(UnitOfWork& unit, AnyKeys keys, bool is_alone, Duration timeout) {
-    if (!can_update()) turns_.take(unit, keys, is_alone, timeout);
+  Procedure take_turn(Call& call, UnitOfWork& unit, AnyKeys keys, bool is_alone) {
+    return can_update() ? Procedure{} : turns_.take(call, unit, keys, is_alone);
   }
 
-  void before_write(UnitOfWork& unit, AnyKeys keys, Duration timeout) final {
-    take_turn(unit, keys, true, timeout);
+  Procedure before_write(Call& call, UnitOfWork& unit, AnyKeys keys) final {
+    return take_turn(call, unit, keys, true);
   }
 
   /// See `UnitTurns`.
@@ -46,7 +50,7 @@ class Sink : public Source {
 };
 
 template <class Key, class Value, class Store>
-class StoreSink final : public StoreSource<Key, Value, Store, Sink<Key, Value>> {
+class BlockingSink final : public StoreSource<Key, Value, Store, Sink<Key, Value>> {
   using Base = StoreSource<Key, Value, Store, Sink<Key, Value>>;
   using Base::store;
 
@@ -55,37 +59,39 @@ class StoreSink final : public StoreSource<Key, Value, Store, Sink<Key, Value>> 
 
   void check(const Key& key, const Value& value) override { check_row(store(), key, value); }
 
-  std::optional<Value> save(const Key& key, Value value) override {
-    using Result = decltype(store().save(key, std::as_const(value)));
+  Procedure load_row(Waiting /*waiting*/, const Key& key, std::optional<Value>& row) override {
+    replace<Value>(row, store().load(key));
+    return {};
+  }
+
+  Procedure save(Waiting /*waiting*/, const Key& key, std::optional<Value>& row) override {
+    using Result = decltype(store().save(key, std::as_const(*row)));
     require_finished<Result>();
     if constexpr (std::same_as<Result, std::optional<Value>> ||
                   (std::same_as<Result, Value> && !std::is_arithmetic_v<Value>)) {
-      return store().save(key, std::as_const(value));
+      replace<Value>(row, store().save(key, std::as_const(*row)));
     } else {
-      static_cast<void>(store().save(key, std::as_const(value)));
-      return std::optional<Value>{std::move(value)};
+      static_cast<void>(store().save(key, std::as_const(*row)));
     }
+    return {};
   }
 
-  void save_many(const Base::Rows& rows) override {
+  Procedure save_many(Waiting /*waiting*/, const Base::Rows& rows) override {
     atomically_if_able(store(), [&] { save_all(store(), rows); });
+    return {};
   }
 
-  void erase(const Key& key) override {
+  Procedure erase(Waiting /*waiting*/, const Key& key) override {
     require_finished<decltype(store().erase(key))>();
     static_cast<void>(store().erase(key));
+    return {};
   }
 
-  std::optional<Value> update(const Key& key, const std::function<void(Value&)>& edit) override {
-    if constexpr (has_update) {
-      return store().update(key, edit);
-    } else {
-      std::optional<Value> row = store().load(key);
-      if (!row) return row;
-      edit(*row);
-      check(key, *row);
-      return save(key, std::move(*row));
-    }
+  Procedure update(Waiting /*waiting*/, [[maybe_unused]] const Key& key,
+                   [[maybe_unused]] const std::function<void(Value&)>& edit,
+                   [[maybe_unused]] std::optional<Value>& row) override {
+    if constexpr (has_update) replace<Value>(row, store().update(key, edit));
+    return {};
   }
 
   [[nodiscard]] bool can_update() const noexcept override { return has_update; }
@@ -93,5 +99,48 @@ class StoreSink final : public StoreSource<Key, Value, Store, Sink<Key, Value>> 
  private:
   static constexpr bool has_update = UpdatesAtomically<typename Base::Plain, Key, Value>;
 };
+
+template <class Key, class Value, class Store>
+class AsyncSink final : public StoreSource<Key, Value, Store, Sink<Key, Value>> {
+  using Base = StoreSource<Key, Value, Store, Sink<Key, Value>>;
+  using Base::store;
+
+ public:
+  using Base::Base;
+
+  void check(const Key& key, const Value& value) override { check_row(store(), key, value); }
+
+  Procedure load_row(Waiting waiting, const Key& key, std::optional<Value>& row) override {
+    return calls_.load(waiting, key, row);
+  }
+
+  Procedure save(Waiting waiting, const Key& key, std::optional<Value>& row) override {
+    return calls_.save(waiting, key, row);
+  }
+
+  Procedure save_many(Waiting waiting, const Base::Rows& rows) override {
+    return calls_.save_many(waiting, rows);
+  }
+
+  Procedure erase(Waiting waiting, const Key& key) override { return calls_.erase(waiting, key); }
+
+  Procedure update([[maybe_unused]] Waiting waiting, [[maybe_unused]] const Key& key,
+                   [[maybe_unused]] const std::function<void(Value&)>& edit,
+                   [[maybe_unused]] std::optional<Value>& row) override {
+    if constexpr (has_update) return calls_.update(waiting, key, edit, row);
+    return {};
+  }
+
+  [[nodiscard]] bool can_update() const noexcept override { return has_update; }
+
+ private:
+  static constexpr bool has_update = UpdatesAsync<typename Base::Plain, Key, Value>;
+
+  AsyncStore<Key, Value, typename Base::Plain> calls_{store()};
+};
+
+template <class Key, class Value, class Store>
+using StoreSink = std::conditional_t<AsyncStoreOf<Store, Key, Value>, AsyncSink<Key, Value, Store>,
+                                     BlockingSink<Key, Value, Store>>;
 
 }  // namespace cachewright::detail

@@ -51,6 +51,13 @@ template <class Key>
   return all;
 }
 
+template <class Key, class Value>
+[[nodiscard]] std::vector<AnyKey> keys_of(const std::vector<std::pair<Key, Value>>& rows) {
+  std::vector<AnyKey> all(rows.size());
+  for (std::size_t at = 0; at < rows.size(); ++at) all[at] = any_key(rows[at].first);
+  return all;
+}
+
 template <class Key>
 [[nodiscard]] const Key& key_in(const AnyKey& key) noexcept {
   return *static_cast<const Key*>(key.object);

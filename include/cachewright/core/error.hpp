@@ -49,6 +49,12 @@ class Timeout : public Unavailable {
   using Unavailable::Unavailable;
 };
 
+/// A read's stop token fired before it had an answer.
+class Cancelled : public Error {
+ public:
+  using Error::Error;
+};
+
 /// The load limit, or the lack of a thread, turned the call away before it reached the store.
 class Overloaded : public Error {
  public:

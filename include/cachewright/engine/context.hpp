@@ -4,6 +4,7 @@
 
 namespace cachewright::detail {
 
+class Call;
 struct Editing;
 class Leader;
 class UnitOfWork;
@@ -13,6 +14,7 @@ struct Context {
   UnitOfWork* unit = nullptr;
   Leader* enclosing = nullptr;       // The read whose loader or hook makes the call.
   const Editing* editing = nullptr;  // The innermost update whose function makes it.
+  const Call* call = nullptr;        // The asynchronous call whose step makes it.
 };
 
 /// How a blocking call finds its context, since user code lies between it and the call around it.

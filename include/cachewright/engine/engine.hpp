@@ -6,7 +6,8 @@
 #include <span>
 
 #include "cachewright/core/function_ref.hpp"
-#include "cachewright/core/linked_list.hpp"
+#include "cachewright/engine/async/request.hpp"
+#include "cachewright/engine/read_options.hpp"
 #include "cachewright/engine/settings.hpp"
 #include "cachewright/engine/targets.hpp"
 #include "cachewright/engine/trust.hpp"
@@ -18,33 +19,15 @@
 
 namespace cachewright::detail {
 
+class AsyncReads;
 class Monitor;
 struct Parts;
-
-/// The caller's side of a `get_async`.
-class AsyncRequest : public Listed<AsyncRequest> {
- public:
-  virtual ~AsyncRequest() = default;
-
-  void set_result(Ref<Node> value, const std::exception_ptr& error) noexcept {
-    value_ = std::move(value);
-    error_ = error;
-  }
-
-  void call_back() { answer(std::move(value_), error_); }
-
- private:
-  virtual void answer(Ref<Node> value, const std::exception_ptr& error) = 0;
-
-  Ref<Node> value_;
-  std::exception_ptr error_;
-};
 
 /// Calls its argument with batches of keys, until that returns false.
 using KeyScan = FunctionRef<void(FunctionRef<bool(AnyKeys)>)>;
 using AreEqual = bool (*)(const Node&, const Node&);
 
-/// One cache, apart from its types: the owner of its parts, and the way in for blocking calls. See
+/// One cache, apart from its types: the owner of its parts, and the way in for its calls. See
 /// the policies for what each call promises. A call may go on after the cache is destroyed, so each
 /// keeps the engine alive meanwhile.
 class Engine : Counted {
@@ -71,6 +54,7 @@ class Engine : Counted {
   [[nodiscard]] Source* source() const noexcept { return source_.get(); }
   [[nodiscard]] LocalTier& values() noexcept { return values_; }
   [[nodiscard]] const Parts& parts() const noexcept;
+  [[nodiscard]] const ReplyLimits& reply_limits() const noexcept;
 
   /// Whether a value that is found at `hit_time(now)` needs nothing more.
   [[nodiscard, gnu::always_inline]] bool is_plain(Instant now) const noexcept {
@@ -92,8 +76,19 @@ class Engine : Counted {
   void read_many(AnyKeys keys, Source* source, std::optional<double> jitter,
                  std::span<Ref<Node>> results);
 
-  /// After `peek` has failed. `source` must live as long as the request.
-  void read_async(const AnyKey& key, Source* source, std::unique_ptr<AsyncRequest> request);
+  /// These two come after `observe`, and unless the read is fresh after `peek` has failed.
+  void read_with(AnyKeys keys, const ReadOptions& options, std::unique_ptr<Source> source,
+                 std::span<Ref<Node>> results);
+  void read_async(AnyKeys keys, const ReadOptions& options, std::unique_ptr<ReadRequest> request);
+
+  /// Runs a write's steps on this thread, in its unit of work or in a new one.
+  void write_here(FunctionRef<Procedure(Writing)> steps);
+
+  /// Takes the request over, unless it throws.
+  void write_async(const WritePlan& plan, std::unique_ptr<WriteRequest>& request);
+
+  /// Whether naming a write's keys may block: for their spellings, or for a journal.
+  [[nodiscard]] bool may_block_on_keys() const noexcept;
 
   /// Around a change that the user makes.
   void begin_write(UnitOfWork& unit, AnyKeys keys);
@@ -102,11 +97,18 @@ class Engine : Counted {
   /// For a key that the user's change has only now named.
   void name_written(const AnyKey& key);
 
-  /// Around one that the cache makes: see `Write`.
-  void announce(UnitOfWork& unit, AnyKeys keys) const;
+  /// The steps of any write: see `Write`.
+  Procedure add_to_write(Call& call, UnitOfWork& unit, const Targets& targets, When when) const;
   Ref<Node> offer(UnitOfWork& unit, const AnyKey& key, OwnedNode row, bool may_cache) const;
 
   void invalidate(const Targets& targets);
+
+  /// For a call that joins no transaction. If this thread is in one, the change may be committed
+  /// only at its end, so that invalidates the targets too.
+  void repeat_at_end_of_unit(const Targets& targets) const;
+
+  /// An invalidation has failed. If that was before it could say what has changed, all has.
+  void make_up_for(const std::exception_ptr& failure) const noexcept;
 
   /// `examples` show whether the keys have several spellings.
   bool build_filter(const FilterOptions& options, AnyKeys examples, KeyScan scan);
@@ -124,6 +126,8 @@ class Engine : Counted {
 
   static void destroy(const Counted* engine) noexcept;
 
+  AsyncCalls& async_calls();
+  AsyncReads& async_reads();
   Ref<Node> find_value(const AnyKey& key, Instant now);
   Ref<Node> read_missed(const AnyKey& key, Instant now, Source* source, bool is_fresh);
 

@@ -4,7 +4,6 @@
 #include <optional>
 #include <string>
 
-#include "cachewright/engine/async_reads.hpp"
 #include "cachewright/engine/auditor.hpp"
 #include "cachewright/engine/engine.hpp"
 #include "cachewright/engine/extensions.hpp"
@@ -23,8 +22,9 @@ class Engine::Inside {
       : engine_{engine},
         rules_{settings_, type, engine.source()},
         local_{settings_, type, engine.values(), trust},
-        parts_{settings_,      type,      rules_, monitor, trust, local_, load_limit_.permits(),
-               store_breaker_, postponed_},
+        parts_{
+            settings_,      type,       rules_,       monitor, trust, local_, load_limit_.permits(),
+            store_breaker_, postponed_, reply_limits_},
         remote_{settings_.remote != nullptr ? settings_.remote->attach(parts_) : nullptr},
         refresher_{settings_.refresh_ahead > Duration{0} ? make_refresher() : nullptr} {
     parts_.remote = remote_.get();
@@ -47,6 +47,7 @@ class Engine::Inside {
 
   [[gnu::cold]] void stop() noexcept {
     store_subscription_.reset();
+    stopping_.request_stop();
     if (refresher_) refresher_->stop();
     extensions_.stop();
   }
@@ -72,6 +73,8 @@ class Engine::Inside {
   const Settings& settings_ = engine_.settings();
   const LoadLimit load_limit_ =
       settings_.load_limit != nullptr ? *settings_.load_limit : LoadLimit{};
+  std::stop_source stopping_;
+  const ReplyLimits reply_limits_{settings_.timeout, stopping_.get_token()};
   const RowRules rules_;
   LocalState local_;
   Breaker store_breaker_{"the store", local_.clock(), 2, Duration{1000}};
@@ -132,6 +135,10 @@ CACHEWRIGHT_INLINE const Parts& Engine::parts() const noexcept {
   return inside_->parts();
 }
 
+CACHEWRIGHT_INLINE const ReplyLimits& Engine::reply_limits() const noexcept {
+  return parts().reply_limits;
+}
+
 CACHEWRIGHT_INLINE bool Engine::observe(const AnyKey& key, Instant now) {
   if (trust_.is_observed()) inside_->extensions().on_read(key);
   return trust_.holds(values_.clock().system_time(now));
@@ -186,18 +193,25 @@ CACHEWRIGHT_INLINE void Engine::read_many(AnyKeys keys, Source* source,
            thread_context, keys, results);
 }
 
-CACHEWRIGHT_INLINE void Engine::read_async(const AnyKey& key, Source* source,
-                                           std::unique_ptr<AsyncRequest> request) {
+CACHEWRIGHT_INLINE void Engine::write_here(FunctionRef<Procedure(Writing)> steps) {
   require_here();
-  inside_->extensions()
-      .get<AsyncReads>(Extensions::Place::async_reads, *this, parts())
-      .add(key, source != nullptr ? *source : *source_, std::move(request));
+  const Pin alive = keep();
+  const bool is_whole_unit = UnitOfWork::current() == nullptr;
+  UnitOfWork::run([&](UnitOfWork& unit) {
+    Call call{settings_.timeout};
+    steps({*this, {call, reply_limits()}, unit, is_whole_unit}).check();
+  });
+}
+
+CACHEWRIGHT_INLINE bool Engine::may_block_on_keys() const noexcept {
+  return parts().rules.has_spellings() || (source_ && source_->has_journal());
 }
 
 [[gnu::noinline]] CACHEWRIGHT_INLINE void Engine::begin_write(UnitOfWork& unit, AnyKeys keys) {
   WriteInUnit& write = WriteInUnit::of(unit, *this);
-  if (source_) source_->before_write(unit, keys, settings_.timeout);
-  write.add({keys}, Write::When::before_change);
+  Call call{settings_.timeout};
+  if (source_) source_->before_write(call, unit, keys).check();
+  write.add(call, {keys}, When::before_change).check();
 }
 
 CACHEWRIGHT_INLINE void Engine::end_write(UnitOfWork& unit, AnyKeys keys) {
@@ -208,13 +222,15 @@ CACHEWRIGHT_INLINE void Engine::name_written(const AnyKey& key) {
   invalidate({{&key, 1}});
   if (!source_) return;
   UnitOfWork::run([&](UnitOfWork& unit) {
-    source_->before_write(unit, {&key, 1}, settings_.timeout);
+    Call call{settings_.timeout};
+    source_->before_write(call, unit, {&key, 1}).check();
     source_->after_write(unit, {&key, 1});
   });
 }
 
-CACHEWRIGHT_INLINE void Engine::announce(UnitOfWork& unit, AnyKeys keys) const {
-  WriteInUnit::of(unit, *this).add({keys}, Write::When::before_change);
+CACHEWRIGHT_INLINE Procedure Engine::add_to_write(Call& call, UnitOfWork& unit,
+                                                  const Targets& targets, When when) const {
+  return WriteInUnit::of(unit, *this).add(call, targets, when);
 }
 
 CACHEWRIGHT_INLINE Ref<Node> Engine::offer(UnitOfWork& unit, const AnyKey& key, OwnedNode row,
@@ -223,15 +239,34 @@ CACHEWRIGHT_INLINE Ref<Node> Engine::offer(UnitOfWork& unit, const AnyKey& key, 
 }
 
 [[gnu::noinline]] CACHEWRIGHT_INLINE void Engine::invalidate(const Targets& targets) {
-  const Write::When when =
-      UnitOfWork::current() != nullptr ? Write::When::after_change : Write::When::at_end;
+  const When when = UnitOfWork::current() != nullptr ? When::after_change : When::at_end;
   const Pin alive = keep();
   try {
-    UnitOfWork::run([&](UnitOfWork& unit) { WriteInUnit::of(unit, *this).add(targets, when); });
-  } catch (const std::bad_alloc&) {
-    // The store has changed, and there is no memory to say where.
-    parts().postponed.clear_after(settings_.double_delete_delay);
+    UnitOfWork::run([&](UnitOfWork& unit) {
+      Call call{settings_.timeout};
+      add_to_write(call, unit, targets, when).check();
+    });
+  } catch (...) {
+    make_up_for(std::current_exception());
     throw;
+  }
+}
+
+CACHEWRIGHT_INLINE void Engine::repeat_at_end_of_unit(const Targets& targets) const {
+  Call call{settings_.timeout};
+  if (UnitOfWork* unit = UnitOfWork::current())
+    add_to_write(call, *unit, targets, When::at_end).check();
+}
+
+[[gnu::cold]] CACHEWRIGHT_INLINE void Engine::make_up_for(
+    const std::exception_ptr& failure) const noexcept {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const std::bad_alloc&) {
+    parts().postponed.clear_after(settings_.double_delete_delay);
+  } catch (const Overloaded&) {
+    parts().postponed.clear_after(settings_.double_delete_delay);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it is being retried, or was a bad argument.
   }
 }
 

@@ -22,7 +22,7 @@ class Extension {
 /// A cache's extensions, each in a place of its own. Thread-safe.
 class Extensions {
  public:
-  enum class Place : std::uint8_t { async_reads, auditor, sampler };
+  enum class Place : std::uint8_t { auditor, sampler, async_calls, async_reads, write_order };
 
   Extensions() = default;
   Extensions(const Extensions&) = delete;
@@ -32,7 +32,7 @@ class Extensions {
     for (auto& place : places_) delete place.load();
   }
 
-  /// Makes the `Part` from the arguments on first use. It has a `stop`, and may have `on_read`.
+  /// Makes the `Part` from the arguments on first use. It may have `on_read` and `stop`.
   template <class Part, class... Arguments>
   Part& get(Place where, Arguments&&... arguments) {
     auto& place = places_[static_cast<std::size_t>(where)];
@@ -66,12 +66,14 @@ class Extensions {
       if constexpr (requires { part->on_read(key); }) part->on_read(key);
     }
 
-    void stop() noexcept override { part->stop(); }
+    void stop() noexcept override {
+      if constexpr (requires { part->stop(); }) part->stop();
+    }
 
     std::shared_ptr<Part> part;
   };
 
-  std::array<std::atomic<Extension*>, 3> places_{};
+  std::array<std::atomic<Extension*>, 5> places_{};
   std::atomic<bool> is_stopped_{false};
 };
 

@@ -50,9 +50,12 @@ class KeyTurns {
     };
 
     Procedure wait_in_line(Call& call) {
-      co_await call.wait(*begun_, call.deadline());
-      if (!begun_->is_open())
-        throw WriteError{Outcome::not_applied, "timed out waiting for another write to the key"};
+      try {
+        co_await call.wait_without_thread(*begun_, call.deadline());
+        if (!begun_->is_open()) throw Timeout{"timed out waiting for another write to the key"};
+      } catch (const Error& error) {
+        throw WriteError{Outcome::not_applied, error.what()};
+      }
     }
 
     KeyTurns& turns_;
@@ -97,6 +100,15 @@ class KeyTurns {
     return use != nullptr;
   }
 
+  /// So that the many who may be waiting for it find it at once.
+  void move_to_front(Turn& turn) noexcept {
+    for (Use& use : turn.uses_) {
+      if (!use.is_linked()) continue;
+      index_.erase(use);
+      index_.insert(use);
+    }
+  }
+
   void enter(Turn& turn) {
     const std::scoped_lock lock{mutex_};
     turn.number_ = arrivals_++;
@@ -119,6 +131,7 @@ class KeyTurns {
       Turn& each = *std::exchange(next, waiting_.after(*next));
       if (!try_begin(each)) continue;
       waiting_.remove(each);
+      move_to_front(each);
       each.begun_->open();
     }
   }

@@ -11,10 +11,19 @@
 
 namespace cachewright::detail {
 
+/// Which of a read's steps a call takes. A key that needs another is left without a result.
+enum class ReadStep : std::uint8_t {
+  all,
+  look_up,  // In the two tiers.
+  load,     // And wait for no other caller's load.
+  follow,   // One load of another caller.
+};
+
 struct ReadMode {
   bool is_fresh = false;    // The in-process tier may not answer.
   bool is_refresh = false;  // Reloads what is about to expire, and waits for nobody.
   bool is_alone = false;    // Asks the store, and neither shares nor caches the answer.
+  ReadStep step = ReadStep::all;
   std::optional<double> jitter{};
 };
 
@@ -72,6 +81,10 @@ class Leader {
     if (parts_.rules.has_tags() && miss.role == Role::leader && !miss.has_tags) find_tags(miss);
   }
 
+  /// A loader that blocks needs one of the call's threads.
+  [[nodiscard]] bool try_take_thread() noexcept { return is_async_ || call_.try_take_thread(); }
+  Procedure take_thread() { return is_async_ ? Procedure{} : call_.take_thread(); }
+
   /// Whether it may load now. A transaction needs no permit: it holds a connection that the holders
   /// of permits may be waiting for.
   [[nodiscard]] bool try_take_permit() noexcept {
@@ -101,13 +114,17 @@ class Leader {
 
   /// One call of the loader, on the permit, which it then gives back. Makes the rows ready to
   /// store.
-  void load(Misses misses) {
-    call_.require_not_stopped();
-    const Scoped loading{loading_, misses};
-    parts_.store_breaker.run([&] { call_loader(misses); });
-    permit_.give_back();
-    look_at_clock();
-    for (Miss* miss : misses) prepare(*miss);
+  Procedure load(Misses misses) {
+    if (misses.empty()) return {};
+    if (is_async_) return await_load(misses);
+    Query query{*this, misses};
+    try {
+      query.make().check();
+    } catch (...) {
+      query.fail();
+    }
+    query.end();
+    return {};
   }
 
   /// Answers the miss from the journal, if that has a change for it.
@@ -175,27 +192,63 @@ class Leader {
       parts_.rules.prepare(miss, now_, mode_.jitter.value_or(parts_.settings.ttl_jitter));
   }
 
-  [[gnu::always_inline]] void call_loader(Misses misses) {
-    parts_.monitor.add(Tally::query);
-    parts_.monitor.add(Tally::load, misses.size());
-    tell_of_load();
-    Monitor::Span& span = span_.emplace(parts_.monitor, Event::Kind::load);
-    reported_ = misses;
-    try {
-      Row* const only = misses.front();
-      if (misses.size() == 1) {
-        source_.load({&only, 1});
-      } else {
-        load_batch(misses);
-      }
-    } catch (...) {
-      span.end(misses.size(), std::current_exception());
-      parts_.monitor.add(Tally::load_error);
-      // A batch's error may belong to another key, so its followers try for themselves.
-      if (misses.size() == 1) failed_ = misses.front();
-      throw;
+  /// One call of the loader, with its bookkeeping.
+  class Query {
+   public:
+    Query(Leader& leader, Misses misses)
+        : leader_{leader},
+          misses_{misses},
+          loading_{leader.loading_, misses},
+          attempt_{leader.parts_.store_breaker} {
+      leader_.call_.require_not_stopped();
+      Monitor& monitor = leader_.parts_.monitor;
+      monitor.add(Tally::query);
+      monitor.add(Tally::load, misses_.size());
+      leader_.tell_of_load();
+      leader_.span_.emplace(monitor, Event::Kind::load);
+      leader_.reported_ = misses_;
     }
-    span.end(misses.size(), nullptr);
+
+    Procedure make() {
+      const Waiting waiting{leader_.call_, leader_.parts_.reply_limits};
+      if (misses_.size() == 1) return leader_.source_.load(waiting, {&only_, 1});
+      rows_ = std::vector<Row*>(misses_.begin(), misses_.end());
+      return leader_.source_.load(waiting, rows_);
+    }
+
+    /// While handling the loader's exception, which it throws on.
+    [[noreturn, gnu::cold]] void fail() {
+      leader_.span_->end(misses_.size(), std::current_exception());
+      leader_.parts_.monitor.add(Tally::load_error);
+      // A batch's error may belong to another key, so its followers try for themselves.
+      if (misses_.size() == 1) leader_.failed_ = misses_.front();
+      attempt_.fail();
+    }
+
+    void end() {
+      leader_.span_->end(misses_.size(), nullptr);
+      leader_.permit_.give_back();
+      leader_.look_at_clock();
+      for (Miss* miss : misses_) leader_.prepare(*miss);
+    }
+
+   private:
+    Leader& leader_;
+    const Misses misses_;
+    const Scoped<Misses> loading_;
+    Breaker::Attempt attempt_;
+    Row* const only_ = misses_.front();
+    std::vector<Row*> rows_;
+  };
+
+  [[gnu::cold]] Procedure await_load(Misses misses) {
+    Query query{*this, misses};
+    try {
+      co_await query.make();
+    } catch (...) {
+      query.fail();
+    }
+    query.end();
   }
 
   /// The hook hears of a load only once its followers have their rows.
@@ -204,12 +257,9 @@ class Leader {
     reported_ = {};
   }
 
-  [[gnu::noinline]] void load_batch(Misses misses) {
-    source_.load(std::vector<Row*>(misses.begin(), misses.end()));
-  }
-
   const Parts& parts_;
   Source& source_;
+  const bool is_async_ = source_.is_async();
   const ReadMode& mode_;
   Call& call_;
   const Context context_;

@@ -58,6 +58,7 @@ class LocalState {
         values_{values},
         trust_{trust},
         grace_{settings.stale_if_error},
+        has_room_{settings.capacity > 0},
         absences_{{*settings.absence_type, make_strategy<Ttl>, absent_capacity(settings), false,
                    settings.clock}} {}
 
@@ -169,7 +170,8 @@ class LocalState {
     const std::scoped_lock lock{shard.mutex};
     if (!miss.is_linked()) return;
     shard.claims.erase(miss);
-    if (leftovers != nullptr && miss.may_cache && is_current(miss)) store(miss, now, *leftovers);
+    if (leftovers != nullptr && has_room_ && miss.may_cache && is_current(miss))
+      store(miss, now, *leftovers);
   }
 
   /// Ends the key's entry and load, and raises `fence` if there is one.
@@ -320,6 +322,7 @@ class LocalState {
   LocalTier& values_;
   const Trust& trust_;
   const Duration grace_;  // A value's node outlives it by this, for `stale_if_error`.
+  const bool has_room_;
   std::atomic<std::uint64_t> epoch_{0};
   std::atomic<int> fences_over_everything_{0};
   std::atomic<bool> has_had_absence_{false};

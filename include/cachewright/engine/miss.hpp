@@ -27,6 +27,10 @@ struct SharedLoad {
   bool was_looked_up = false;  // The shared tier had nothing.
 };
 
+struct StockedEntry : TierEntry, Stocked {
+  explicit StockedEntry(std::string&& text) noexcept : TierEntry{std::move(text)} {}
+};
+
 /// One caller's miss on one key. While it leads the key's load it is the key's claim, linked into
 /// its shard, where followers find it. It lives with its caller, so a lone miss allocates only its
 /// node.
@@ -36,6 +40,7 @@ struct Miss : Fill, HashLink {
     leader,
     follower,
     loner,  // Loads for itself, and caches nothing.
+    left,   // To another process, by a read that takes only the `load` step.
     done,
   };
 
@@ -54,7 +59,7 @@ struct Miss : Fill, HashLink {
   /// A follower's place in the order of arrival; for a leader, the `good_below` of its result.
   std::uint64_t ticket = every_follower;
   std::vector<std::string> tags;
-  std::unique_ptr<TierEntry> remote;
+  std::unique_ptr<StockedEntry> remote;
 
   // A leader's, guarded by the shard's lock, as are its conditions.
   bool gives_way = false;  // To any other reader of the key.

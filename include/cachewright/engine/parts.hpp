@@ -19,6 +19,7 @@ struct Parts {
   Permits& permits;
   Breaker& store_breaker;
   PostponedWrites& postponed;
+  const ReplyLimits& reply_limits;
   Remote* remote = nullptr;             // Null without a shared tier.
   BackgroundKeys* refresher = nullptr;  // Null without `refresh_ahead`.
 };

@@ -22,6 +22,8 @@ namespace cachewright::detail {
 
 class Read {
  public:
+  static constexpr std::size_t most_keys = 4096;  // Of one run, which bounds a query.
+
   Read(const Parts& parts, Source& source, const ReadMode& mode, Call& call, Context context,
        Instant now)
       : parts_{parts},
@@ -35,7 +37,18 @@ class Read {
   /// What encloses the calls that its loader and its hooks make.
   [[nodiscard]] Leader& leader() noexcept { return leader_; }
 
-  /// Sets every miss's result, or throws. Reorders `misses`.
+  /// Optional: gives the misses their roles, and returns the leaders. Those hold claims, so `run`
+  /// must follow without fail.
+  Misses begin(Misses misses) {
+    try {
+      claim(misses);
+    } catch (...) {
+      if (!recover(misses)) throw;
+    }
+    return select(misses, Role::leader);
+  }
+
+  /// Sets every miss's result, as far as the mode's step goes, or throws. Reorders `misses`.
   Procedure run(Misses misses) {
     if (leader_.is_nested()) leader_.refuse_cycles(misses);
     try {
@@ -52,28 +65,33 @@ class Read {
   bool try_at_once(Misses one) {
     claim(one);
     if (!select_to_load(one).empty() && !leader_.try_take_permit()) return false;
-    load(select_if(one, is_unloaded));
+    const Misses unloaded = select_if(one, is_unloaded);
+    leader_.load(unloaded).check();
+    publish(unloaded);
     return one.front()->role == Role::done;
   }
 
   Procedure run_in_steps(Misses misses) {
-    Call& call = leader_.call();
+    const ReadStep step = leader_.mode().step;
     try {
       for (; !misses.empty(); misses = select(misses, Role::undecided)) {
         const std::size_t most_a_load = can_batch_ ? misses.size() : 1;
         if (tier_ || most_a_load == misses.size()) claim(misses);
         if (tier_) co_await tier_->look_up(misses);
         Misses unloaded = select_unloaded(misses, most_a_load);
-        if (!unloaded.empty() && !call.has_thread()) co_await call.take_thread();
+        if (!unloaded.empty()) co_await leader_.take_thread();
         while (!unloaded.empty()) {
           Misses batch = take_batch(unloaded, most_a_load);
           if (tier_) co_await tier_->lead(batch);
           batch = select_to_load(batch);
           if (!batch.empty() && !leader_.try_take_permit()) co_await leader_.wait_for_permit();
-          load(batch);
+          co_await leader_.load(batch);
+          publish(batch);
         }
         leader_.rest();
+        if (step == ReadStep::look_up || step == ReadStep::load) break;
         for (Miss* miss : select(misses, Role::follower)) co_await follow(*miss);
+        if (step == ReadStep::follow) break;
       }
     } catch (...) {
       if (!recover(misses)) throw;
@@ -88,7 +106,9 @@ class Read {
     // `LoadCycle`.
     miss.must_load_alone = leader_.is_nested() && !edge.enter(leader_.outermost(), *load);
     if (miss.must_load_alone) co_return;
+    leader_.call().note_following(true);
     co_await leader_.wait(load->ended, leader_.call().deadline());
+    leader_.call().note_following(false);
     take_result(miss, *load);
   }
 
@@ -114,14 +134,22 @@ class Read {
       } else if (!answer_while_resting(*miss)) {
         miss->caller = leader_.outermost();
         miss->is_counted = miss->is_counted || mode.is_refresh;
-        // The shared tier may still have the value, and in a batch another row may be slow.
-        miss->gives_way = mode.is_refresh && (tier_ || (can_batch_ && misses.size() > 1));
+        miss->gives_way = gives_way(misses.size());
         parts_.local.claim(*miss, leader_.now(), margin, ticket_);
       }
       if (mode.is_refresh && miss->role == Role::follower) miss->role = Role::done;
       if (!mode.is_refresh && !mode.is_alone) note_read(*miss);
       if (has_journal_ && is_unloaded(*miss)) leader_.take_pending(*miss);
     }
+  }
+
+  /// Whether other readers of its keys had better not follow this one.
+  [[nodiscard]] bool gives_way(std::size_t keys) const noexcept {
+    const ReadMode& mode = leader_.mode();
+    // With nothing to keep, a look-up of one's own costs less than waiting and then making one.
+    if (mode.step == ReadStep::look_up) return parts_.settings.capacity == 0;
+    // The shared tier may still have the value, and in a batch another row may be slow.
+    return mode.is_refresh && (tier_ || (can_batch_ && keys > 1));
   }
 
   void note_read(Miss& miss) noexcept {
@@ -132,15 +160,17 @@ class Read {
   }
 
   static bool is_unloaded(const Miss& miss) noexcept {
-    return miss.role != Role::done && miss.role != Role::follower;
+    return miss.role != Role::done && miss.role != Role::follower && miss.role != Role::left;
   }
 
   /// Gives up the claims whose loads cannot start at once.
   Misses select_unloaded(Misses misses, std::size_t most_a_load) noexcept {
     const Misses unloaded = select_if(misses, is_unloaded);
-    if (unloaded.size() > most_a_load || (!unloaded.empty() && !leader_.call().try_take_thread()))
+    if (unloaded.empty()) return unloaded;
+    const bool may_load = leader_.mode().step != ReadStep::look_up;
+    if (!may_load || unloaded.size() > most_a_load || !leader_.try_take_thread())
       leader_.abandon(select(unloaded, Role::leader), Role::undecided);
-    return unloaded;
+    return may_load ? unloaded : Misses{};
   }
 
   /// Claims the keys of the next load.
@@ -168,8 +198,7 @@ class Read {
     });
   }
 
-  void load(Misses batch) {
-    if (!batch.empty()) leader_.load(batch);
+  void publish(Misses batch) noexcept {
     for (Miss* miss : batch) leader_.publish(*miss);
     leader_.rest();
     leader_.call().renew_deadline();
@@ -204,13 +233,17 @@ class Read {
     leader_.rest();
     leader_.look_at_clock();
     if (!may_serve_stale() || leader_.call().is_stopped()) return false;
+    bool are_answered = true;
     for (Miss* miss : misses) {
       if (miss->role == Role::done) continue;
-      if (!answer_as_stale(*miss)) return false;
-      parts_.local.rest_after_failure(miss->key, leader_.now());
+      if (answer_as_stale(*miss)) {
+        parts_.local.rest_after_failure(miss->key, leader_.now());
+      } else {
+        are_answered = false;
+      }
     }
-    report_current_error(parts_.monitor.problems());
-    return true;
+    if (are_answered) report_current_error(parts_.monitor.problems());
+    return are_answered;
   }
 
   const Parts& parts_;
@@ -235,9 +268,8 @@ class Read {
 [[gnu::noinline]] inline void read_all(const Parts& parts, Source& source, const ReadMode& mode,
                                        Call& call, Context context, AnyKeys keys,
                                        std::span<Ref<Node>> results) {
-  constexpr std::size_t most_at_once = 4096;  // Bounds a query.
-  for (std::size_t first = 0; first < keys.size(); first += most_at_once) {
-    const AnyKeys some = keys.subspan(first, std::min(most_at_once, keys.size() - first));
+  for (std::size_t first = 0; first < keys.size(); first += Read::most_keys) {
+    const AnyKeys some = keys.subspan(first, std::min(Read::most_keys, keys.size() - first));
     std::vector<Miss> misses(some.begin(), some.end());
     std::vector<Miss*> pointers(some.size());
     for (std::size_t at = 0; at < some.size(); ++at) pointers[at] = &misses[at];

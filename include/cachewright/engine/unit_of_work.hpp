@@ -9,7 +9,7 @@
 #include "cachewright/core/scoped.hpp"
 #include "cachewright/core/synchronous.hpp"
 #include "cachewright/engine/context.hpp"
-#include "cachewright/runtime/hazard.hpp"
+#include "cachewright/runtime/procedure.hpp"
 
 namespace cachewright::detail {
 
@@ -18,7 +18,7 @@ namespace cachewright::detail {
 class UnitOfWork {
  public:
   /// One cache's part. Parts are destroyed after all of them have finished.
-  class Part {
+  class Part : public Stocked {
    public:
     /// Whether it is finished, and destroyed, before the parts that do not say so.
     static constexpr bool goes_first = false;
@@ -28,10 +28,7 @@ class UnitOfWork {
     Part& operator=(const Part&) = delete;
     virtual ~Part() = default;
 
-    static void* operator new(std::size_t size) { return take_block(size); }
-    static void operator delete(void* block, std::size_t size) noexcept { give_block(block, size); }
-
-    virtual void finish(const UnitOfWork& unit) = 0;
+    virtual Procedure finish(Call& call, const UnitOfWork& unit) = 0;
 
    private:
     friend UnitOfWork;
@@ -87,6 +84,11 @@ class UnitOfWork {
   [[nodiscard]] Scoped<bool> as_transaction() noexcept { return {is_transaction_, true}; }
   void note_unknown_outcome() noexcept { may_land_later_ = true; }
 
+  /// These two are for a unit that is not a thread's, and `run` does both. Call the first while
+  /// handling the exception that ends the unit. The second finishes every part even if one throws.
+  void note_failure() noexcept;
+  Procedure finish(Call& call);
+
  private:
   /// Returns the thread's unit, which is this one if there was none.
   UnitOfWork& enter() noexcept {
@@ -96,7 +98,8 @@ class UnitOfWork {
 
   void leave();
   void leave_by_exception() noexcept;
-  std::exception_ptr finish_parts() noexcept;
+  void note_outcome() noexcept;
+  Procedure finish_each(Call& call);
 
   std::unique_ptr<Part> parts_;
   bool is_transaction_ = false;

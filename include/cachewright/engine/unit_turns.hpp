@@ -18,9 +18,9 @@ class UnitTurns {
  public:
   explicit UnitTurns(const KeyType& type);
 
-  /// Without `is_alone`, the turn may overlap others that are not. Throws `WriteError` after the
-  /// timeout.
-  void take(UnitOfWork& unit, AnyKeys keys, bool is_alone, Duration timeout);
+  /// Without `is_alone`, the turn may overlap others that are not. Throws `WriteError` at the
+  /// call's deadline.
+  Procedure take(Call& call, UnitOfWork& unit, AnyKeys keys, bool is_alone);
 
   /// Runs `work`, which computes the key's next value, and so must not write to the key.
   void edit(const AnyKey& key, FunctionRef<void()> work);

@@ -26,19 +26,20 @@ class UnitTurns::Held final : public UnitOfWork::Part {
     return unit.part_of<Held>(turns.get(), turns);
   }
 
-  void take(AnyKeys keys, bool is_alone, Duration timeout) {
+  Procedure take(Call& call, AnyKeys keys, bool is_alone, bool is_transaction) {
     std::forward_list<KeyTurns::Turn> one;  // So that a turn that times out ends at once.
-    one.emplace_front(*turns_, this, !taken_.empty()).ask_for(keys, is_alone);
-    Call call{timeout};
-    one.front().wait(call).check();
+    one.emplace_front(*turns_, this, is_transaction || !taken_.empty()).ask_for(keys, is_alone);
+    co_await one.front().wait(call);
     taken_.splice_after(taken_.before_begin(), one);
   }
 
   void unless_undone(std::function<void()> step) { steps_.push_back(std::move(step)); }
 
-  void finish(const UnitOfWork& unit) override {
-    if (unit.has_failed() && !unit.may_land_later()) return;
-    for (const auto& step : steps_) step();
+  Procedure finish(Call& /*call*/, const UnitOfWork& unit) override {
+    if (!unit.has_failed() || unit.may_land_later()) {
+      for (const auto& step : steps_) step();
+    }
+    return {};
   }
 
  private:
@@ -50,10 +51,10 @@ class UnitTurns::Held final : public UnitOfWork::Part {
 CACHEWRIGHT_INLINE UnitTurns::UnitTurns(const KeyType& type)
     : type_{type}, turns_{std::make_shared<KeyTurns>()} {}
 
-CACHEWRIGHT_INLINE void UnitTurns::take(UnitOfWork& unit, AnyKeys keys, bool is_alone,
-                                        Duration timeout) {
+CACHEWRIGHT_INLINE Procedure UnitTurns::take(Call& call, UnitOfWork& unit, AnyKeys keys,
+                                             bool is_alone) {
   refuse_edited(keys);
-  Held::in(unit, turns_).take(keys, is_alone, timeout);
+  return Held::in(unit, turns_).take(call, keys, is_alone, unit.is_transaction());
 }
 
 CACHEWRIGHT_INLINE void UnitTurns::edit(const AnyKey& key, FunctionRef<void()> work) {

@@ -15,12 +15,6 @@ namespace cachewright::detail {
 /// One caller's changes to one cache. If it is destroyed unfinished, it still invalidates.
 class Write {
  public:
-  enum class When : std::uint8_t {
-    before_change,  // So the write can still be refused.
-    after_change,   // The write goes on for a while.
-    at_end,         // The same, but it is finished at once, so the shared tier needs no fence.
-  };
-
   explicit Write(const Parts& parts)
       : parts_{parts}, shared_{parts.remote != nullptr ? parts.remote->begin_write() : nullptr} {}
 

@@ -15,17 +15,41 @@ class Breaker {
   Breaker(const char* server, Clock clock, unsigned timeouts_to_open, Duration pause)
       : server_{server}, clock_{clock}, timeouts_to_open_{timeouts_to_open}, pause_{pause} {}
 
-  /// Throws `Unavailable` without calling while the breaker is open.
-  template <std::invocable Call>
-  void run(Call call) {
-    Attempt attempt{*this};
-    try {
-      call();
-    } catch (const Timeout&) {
-      attempt.timed_out = true;
-      throw;
+  /// One call of the server, for as long as it lives.
+  class Attempt {
+   public:
+    /// Throws `Unavailable` while the breaker is open.
+    explicit Attempt(Breaker& breaker) : breaker_{breaker}, is_probe_{breaker.is_open()} {
+      if (is_probe_) breaker.admit_probe();
     }
-  }
+    Attempt(const Attempt&) = delete;
+    Attempt& operator=(const Attempt&) = delete;
+
+    ~Attempt() {
+      if (has_timed_out_) {
+        breaker_.last_timeout_.store(breaker_.clock_.exact_now());
+        ++breaker_.timeouts_;
+      } else if (breaker_.timeouts_.load() != 0) {
+        breaker_.timeouts_.store(0);
+      }
+      if (is_probe_) breaker_.probing_.store(false);
+    }
+
+    /// Takes note of the exception that is being handled, and throws it on.
+    [[noreturn, gnu::cold]] void fail() {
+      try {
+        throw;
+      } catch (const Timeout&) {
+        has_timed_out_ = true;
+        throw;
+      }
+    }
+
+   private:
+    Breaker& breaker_;
+    const bool is_probe_;
+    bool has_timed_out_ = false;
+  };
 
   [[nodiscard]] bool is_open() const noexcept { return timeouts_.load() >= timeouts_to_open_; }
 
@@ -35,28 +59,6 @@ class Breaker {
   }
 
  private:
-  struct Attempt {
-    explicit Attempt(Breaker& its_breaker) : breaker{its_breaker}, is_probe{breaker.is_open()} {
-      if (is_probe) breaker.admit_probe();
-    }
-    Attempt(const Attempt&) = delete;
-    Attempt& operator=(const Attempt&) = delete;
-
-    ~Attempt() {
-      if (timed_out) {
-        breaker.last_timeout_.store(breaker.clock_.exact_now());
-        ++breaker.timeouts_;
-      } else if (breaker.timeouts_.load() != 0) {
-        breaker.timeouts_.store(0);
-      }
-      if (is_probe) breaker.probing_.store(false);
-    }
-
-    Breaker& breaker;
-    bool is_probe;
-    bool timed_out = false;
-  };
-
   [[gnu::cold]] void admit_probe() {
     if (clock_.exact_now() < after(last_timeout_.load(), pause_) || probing_.exchange(true)) {
       throw Unavailable{std::string{server_} + " is not answering; its circuit breaker is open"};

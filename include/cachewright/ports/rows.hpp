@@ -7,12 +7,14 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cachewright/core/time.hpp"
 #include "cachewright/local/node.hpp"
+#include "cachewright/runtime/procedure.hpp"
 
 namespace cachewright {
 
@@ -23,7 +25,20 @@ struct Tag {
 
 namespace detail {
 
+class Call;
 class UnitOfWork;
+
+/// When the wait for a `Reply` ends without one.
+struct ReplyLimits {
+  Duration timeout;
+  std::stop_token stop{};  // Fires when the cache is being destroyed.
+};
+
+/// How a procedure waits for user code.
+struct Waiting {
+  Call& call;
+  const ReplyLimits& limits;
+};
 
 /// A row on its way into the cache.
 struct Row {
@@ -62,9 +77,11 @@ class Source {
 
   virtual ~Source() = default;
 
-  /// Sets each row's node. It gets more than one only if it `can_batch`.
-  virtual void load(std::span<Row* const> rows) = 0;
+  /// Sets each row's node. It gets more than one only if it `can_batch`. If it `is_async` it never
+  /// blocks, and otherwise it never suspends.
+  virtual Procedure load(Waiting waiting, std::span<Row* const> rows) = 0;
   [[nodiscard]] virtual bool can_batch() const noexcept = 0;
+  [[nodiscard]] virtual bool is_async() const noexcept = 0;
 
   /// See `ReadableStoreOf`.
   [[nodiscard]] virtual bool has_identity() const noexcept { return false; }
@@ -79,7 +96,10 @@ class Source {
   [[nodiscard]] virtual bool has_journal() const noexcept { return false; }
 
   /// Around a `write`, in which the user changes the store. The second is only if that returns.
-  virtual void before_write(UnitOfWork& /*unit*/, AnyKeys /*keys*/, Duration /*timeout*/) {}
+  /// They may block if it has a journal.
+  virtual Procedure before_write(Call& /*call*/, UnitOfWork& /*unit*/, AnyKeys /*keys*/) {
+    return {};
+  }
   virtual void after_write(UnitOfWork& /*unit*/, AnyKeys /*keys*/) {}
 };
 

@@ -10,6 +10,7 @@
 #include "cachewright/core/error.hpp"
 #include "cachewright/core/fields.hpp"
 #include "cachewright/core/synchronous.hpp"
+#include "cachewright/ports/reply.hpp"
 
 namespace cachewright {
 namespace detail {
@@ -43,6 +44,13 @@ concept BatchLoaderOf = requires(Load& load, const std::vector<Key>& keys) {
   { load(keys) } -> std::same_as<std::vector<std::optional<Value>>>;
 };
 
+/// Returns at once, and gives the key's row to the `Reply` when it has it.
+template <class Load, class Key, class Value>
+concept AsyncLoaderOf = std::invocable<Load&, const Key&, Reply<Value>>;
+
+template <class Load, class Key, class Value>
+concept AsyncBatchLoaderOf = std::invocable<Load&, const std::vector<Key>&, BatchReply<Value>>;
+
 /// Has `load(key)`, as a loader. These are used where present:
 ///
 /// - `load_many(keys)`, as a batch loader.
@@ -66,6 +74,35 @@ concept StoreOf = ReadableStoreOf<S, Key, Value> &&
                     store.save(key, value);
                     store.erase(key);
                   };
+
+/// Has `load(key, Reply<Value>)` in place of `load(key)`, and perhaps `load_many(keys,
+/// BatchReply)`.
+template <class S, class Key, class Value>
+concept AsyncReadableStoreOf = !ReadableStoreOf<S, Key, Value> &&
+                               requires(detail::Unwrapped<S> store, const Key& key,
+                                        Reply<Value> reply) { store.load(key, std::move(reply)); };
+
+namespace detail {
+
+template <class Store, class Key, class Value, class AnyReply>
+concept SavesWith = requires(Store& store, const Key& key, const Value& value, AnyReply reply) {
+  store.save(key, value, std::move(reply));
+};
+
+}  // namespace detail
+
+/// Also has `save(key, value, Reply<void>)`, or with a `Reply<Value>` for the row as stored, and
+/// `erase(key, Reply<void>)`. Values must be copyable. These are used where present:
+///
+/// - `save_many(rows, Reply<void>)`, and `update(key, change, Reply<Value>)`.
+/// - `check(key, value)`, as in a `StoreOf`.
+template <class S, class Key, class Value>
+concept AsyncStoreOf = AsyncReadableStoreOf<S, Key, Value> && std::copy_constructible<Value> &&
+                       (detail::SavesWith<detail::Unwrapped<S>, Key, Value, Reply<void>> ||
+                        detail::SavesWith<detail::Unwrapped<S>, Key, Value, Reply<Value>>) &&
+                       requires(detail::Unwrapped<S> store, const Key& key, Reply<void> reply) {
+                         store.erase(key, std::move(reply));
+                       };
 
 namespace detail {
 
@@ -95,6 +132,21 @@ concept UpdatesAtomically =
     requires(Store& store, const Key& key, const std::function<void(Value&)>& edit) {
       { store.update(key, edit) } -> std::convertible_to<std::optional<Value>>;
     };
+
+template <class Store, class Key, class Value>
+concept LoadsManyAsync =
+    requires(Store& store, const std::vector<Key>& keys, BatchReply<Value> reply) {
+      store.load_many(keys, std::move(reply));
+    };
+
+template <class Store, class Key, class Value>
+concept SavesManyAsync = requires(Store& store, const std::vector<std::pair<Key, Value>>& rows,
+                                  Reply<void> reply) { store.save_many(rows, std::move(reply)); };
+
+template <class Store, class Key, class Value>
+concept UpdatesAsync =
+    requires(Store& store, const Key& key, const std::function<void(Value&)>& edit,
+             Reply<Value> reply) { store.update(key, edit, std::move(reply)); };
 
 template <class Store, class Key, class Value>
 void check_row(Store& store, const Key& key, const Value& value) {

@@ -57,21 +57,41 @@ class Call {
     return {};
   }
 
+  /// For a wait that may be long: a call that has borrowed a thread gives it back meanwhile.
+  Procedure wait_without_thread(Latch& latch, Deadline until) {
+    const bool had_thread = has_thread();
+    leave_thread();
+    co_await wait(latch, until);
+    if (had_thread) co_await take_thread();
+  }
+
   /// Whether the call may block, as it must to run a loader.
   [[nodiscard]] virtual bool has_thread() const noexcept { return true; }
   [[nodiscard]] virtual bool try_take_thread() noexcept { return true; }
   virtual Procedure take_thread() { return {}; }
   virtual void leave_thread() noexcept {}
 
-  [[nodiscard]] bool is_stopped() const noexcept { return is_stopped_ != nullptr && *is_stopped_; }
+  /// Says whether it only waits for another caller's load, which is of no use once it is unwanted.
+  void note_following(bool is_following) noexcept {
+    is_following_ = is_following;
+    if (is_unwanted_) is_following_ = true;  // It may have been interrupted, so it stays stopped.
+  }
+
+  [[nodiscard]] bool is_stopped() const noexcept {
+    return (is_stopped_ != nullptr && *is_stopped_) || (is_following_ && is_unwanted_);
+  }
 
   void require_not_stopped() const {
     if (is_stopped()) refuse();
   }
 
- private:
   [[noreturn, gnu::cold]] static void refuse() { throw Error{"the cache was destroyed"}; }
 
+ protected:
+  /// Its caller has stopped waiting for it. Thread-safe.
+  void note_unwanted() noexcept { is_unwanted_ = true; }
+
+ private:
   /// Is to resume `procedure` once the latch is open, or at the deadline.
   virtual void suspend(std::coroutine_handle<> /*procedure*/, Latch& /*latch*/,
                        Deadline /*deadline*/) {}
@@ -79,6 +99,8 @@ class Call {
   Duration timeout_;
   const std::atomic<bool>* is_stopped_;
   Deadline deadline_{};
+  std::atomic<bool> is_following_{false};
+  std::atomic<bool> is_unwanted_{false};
 };
 
 }  // namespace cachewright::detail

@@ -75,6 +75,12 @@ void reclaim_all() noexcept;
 [[nodiscard]] void* take_block(std::size_t size);
 void give_block(void* block, std::size_t size) noexcept;
 
+/// The base of small objects that come and go often, whose memory comes from that stock.
+struct Stocked {
+  static void* operator new(std::size_t size) { return take_block(size); }
+  static void operator delete(void* block, std::size_t size) noexcept { give_block(block, size); }
+};
+
 /// Keeps one node alive: by a hazard slot if it has one, else by a reference count.
 class Pin {
  public:

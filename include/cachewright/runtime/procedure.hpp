@@ -15,11 +15,9 @@ namespace cachewright::detail {
 /// have suspended too, so it never ends while one of them is still running.
 class [[nodiscard]] Procedure {
  public:
-  class promise_type {  // NOLINT(readability-identifier-naming): the language's name for it.
+  // NOLINTNEXTLINE(readability-identifier-naming): the language's name for it.
+  class promise_type : public Stocked {
    public:
-    static void* operator new(std::size_t size) { return take_block(size); }
-    static void operator delete(void* frame, std::size_t size) noexcept { give_block(frame, size); }
-
     Procedure get_return_object() noexcept { return Procedure{Handle::from_promise(*this)}; }
     std::suspend_never initial_suspend() noexcept { return {}; }
     void return_void() noexcept {}

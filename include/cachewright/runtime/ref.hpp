@@ -19,15 +19,15 @@ class Ref {
   /// A handle to `value`, which `owner` keeps alive.
   template <class Owner>
   Ref(Ref<Owner>&& owner, const Value* value) noexcept
-      : value_{value}, pin_{std::move(owner.pin_)}, is_stale_{owner.is_stale_} {
+      : value_{value}, is_stale_{owner.is_stale_}, pin_{std::move(owner.pin_)} {
     owner.value_ = nullptr;
   }
 
   Ref(const Ref&) = default;
   Ref(Ref&& other) noexcept
       : value_{std::exchange(other.value_, nullptr)},
-        pin_{std::move(other.pin_)},
-        is_stale_{other.is_stale_} {}
+        is_stale_{other.is_stale_},
+        pin_{std::move(other.pin_)} {}
   [[gnu::always_inline]] ~Ref() = default;
 
   Ref& operator=(Ref other) noexcept {
@@ -60,8 +60,9 @@ class Ref {
   friend class Ref;
 
   const Value* value_ = nullptr;
-  detail::Pin pin_;
+  // Between the pointers, or a move reads two of them as one word, which stalls the processor.
   bool is_stale_ = false;
+  detail::Pin pin_;
 };
 
 }  // namespace cachewright

@@ -38,7 +38,7 @@ class SpareBlocks {
  private:
   static constexpr std::size_t step = 16;
   static constexpr std::size_t shelf_count = 24;
-  static constexpr std::size_t shelf_size = 96;
+  static constexpr std::size_t shelf_size = 128;
 
   struct Shelf {
     void** blocks = nullptr;  // Lives as long as the thread's record, which is for ever.

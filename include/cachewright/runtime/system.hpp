@@ -5,6 +5,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
@@ -79,7 +80,7 @@ CACHEWRIGHT_PROCESS_WIDE inline constinit System* current_system = &operating_sy
 }
 
 [[nodiscard]] inline Deadline deadline_in(Duration timeout) noexcept {
-  return current_system->now() + std::min(timeout, Duration{end_of_time});
+  return current_system->now() + std::clamp(timeout, Duration{0}, Duration{end_of_time});
 }
 
 [[nodiscard]] inline bool has_passed(Deadline deadline) noexcept {

@@ -5,11 +5,11 @@
 #include <mutex>
 
 #include "cachewright/core/function_ref.hpp"
-#include "cachewright/core/linked_list.hpp"
 #include "cachewright/core/scoped.hpp"
 #include "cachewright/runtime/clock.hpp"
 #include "cachewright/runtime/system.hpp"
 #include "cachewright/runtime/thread_state.hpp"
+#include "cachewright/runtime/work_item.hpp"
 
 namespace cachewright::detail {
 
@@ -17,20 +17,20 @@ namespace cachewright::detail {
 /// unless items block or are slow. Make it with `make_shared`; an item may drop the last owner.
 class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
  public:
-  class Item : public Listed<Item> {
-   public:
-    virtual void run() noexcept = 0;
-
-   protected:
-    ~Item() = default;
-  };
-
   explicit WorkQueue(std::size_t most_threads)
       : job_{Clock{nullptr}, Work::user_code, [this] { return work(); }, most_threads} {}
 
-  void post(Item& item) noexcept {
+  void post(WorkItem& item) noexcept {
     const std::scoped_lock lock{mutex_};
     items_.push_back(item);
+    ask_for_a_thread();
+  }
+
+  /// Empties `items`.
+  void post(LinkedList<WorkItem>& items) noexcept {
+    if (items.empty()) return;
+    const std::scoped_lock lock{mutex_};
+    while (WorkItem* item = items.pop_front()) items_.push_back(*item);
     ask_for_a_thread();
   }
 
@@ -47,11 +47,14 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
     is_closed_ = true;
   }
 
-  /// Runs items on this thread until `is_done`, which it asks after each, and after each `notify`.
+  /// Runs items on this thread until there is none and `is_done`, which it asks after each
+  /// `notify`.
   void finish_here(FunctionRef<bool()> is_done) noexcept {
     std::unique_lock lock{mutex_};
-    while (!is_done()) {
-      if (!run_next(lock)) changed_.wait_until(lock, Deadline::max());
+    for (;;) {
+      if (run_next(lock)) continue;
+      if (is_done()) return;
+      changed_.wait_until(lock, Deadline::max());
     }
   }
 
@@ -77,7 +80,7 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
   }
 
   bool run_next(std::unique_lock<std::mutex>& lock) noexcept {
-    Item* item = items_.pop_front();
+    WorkItem* item = items_.pop_front();
     if (item == nullptr) return false;
     ++starts_;
     ask_for_a_thread();
@@ -108,7 +111,7 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
 
   std::mutex mutex_;  // Guards all below.
   ConditionVariable changed_;
-  LinkedList<Item> items_;
+  LinkedList<WorkItem> items_;
   std::size_t threads_ = 0;
   std::size_t blocked_ = 0;
   std::size_t starts_ = 0;  // Since a thread was last asked for.

@@ -108,7 +108,7 @@ class BatchWriter {
 
   /// Nothing may be written before this time, since an earlier write could still land.
   Instant paused_until = 0;
-  std::atomic<bool> has_new_dead_letters{false};
+  bool has_new_dead_letters = false;
 
  private:
   [[nodiscard]] std::size_t batch_size() const noexcept { return parts_.options.batch_size; }

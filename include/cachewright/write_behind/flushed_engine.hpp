@@ -49,7 +49,8 @@ class FlushedEngine final : public FlushedCache {
         keys.push_back(owned.emplace_back(std::move(key)).get());
     }
     UnitOfWork::run([&](UnitOfWork& unit) {
-      engine_.announce(unit, keys);
+      Call call{parts_.settings.timeout};
+      engine_.add_to_write(call, unit, {keys}, When::before_change).check();
       change();
     });
     std::vector<std::string> spellings;

@@ -37,8 +37,7 @@ class Flusher {
     stop_at_ = deadline_in(options_.shutdown_timeout);
     log_.stop_upkeep_at(stop_at_);
     // A hook that calls `exit` gets here from inside the job, which cannot wait for itself.
-    if (!job_.is_running_here())
-      attempt([&] { parts_.requests.await_all(options_.shutdown_timeout); });
+    if (!job_.is_running_here()) attempt([&] { parts_.requests.flush(options_.shutdown_timeout); });
     stop_at_ = Deadline{};
     serving_.reset();
     job_.cancel();
@@ -59,10 +58,6 @@ class Flusher {
   /// For a `put` that is waiting for room.
   void hurry() {
     if (!is_backing_off_) run_soon();
-  }
-
-  bool flush(Duration timeout) {
-    return parts_.requests.await_all(timeout) && !writer_.has_new_dead_letters.exchange(false);
   }
 
  private:
@@ -151,7 +146,7 @@ class Flusher {
   /// Returns whether a caller is waiting for more.
   bool publish() {
     age_.on_progress(log_.first_waiting().value_or(log_.settled() + 1) - 1);
-    return parts_.requests.publish();
+    return parts_.requests.publish(std::exchange(writer_.has_new_dead_letters, false));
   }
 
   const Parts parts_;

@@ -30,7 +30,10 @@ class JournaledSource final : public Source {
   /// Turns are taken by row name, so that all spellings of one key wait for each other.
   [[nodiscard]] UnitTurns& turns() noexcept { return turns_; }
 
-  void load(std::span<Row* const> rows) override { store_->load(rows); }
+  Procedure load(Waiting waiting, std::span<Row* const> rows) override {
+    return store_->load(waiting, rows);
+  }
+  [[nodiscard]] bool is_async() const noexcept override { return store_->is_async(); }
   [[nodiscard]] bool can_batch() const noexcept override { return store_->can_batch(); }
   [[nodiscard]] bool has_identity() const noexcept override { return store_->has_identity(); }
   std::optional<std::string> identity(const AnyKey& key) override { return store_->identity(key); }
@@ -60,10 +63,11 @@ class JournaledSource final : public Source {
 
   /// A pending change would hide the write, and then undo it. So the keys' turns are taken, and
   /// what came before is flushed.
-  void before_write(UnitOfWork& unit, AnyKeys keys, Duration timeout) override {
+  Procedure before_write(Call& call, UnitOfWork& unit, AnyKeys keys) override {
     const std::vector<std::string> rows = row_names(keys);
-    turns_.take(unit, as_keys(rows), true, timeout);
-    flush_first(log_->mark(), rows, timeout);
+    const std::vector<AnyKey> names = as_keys(rows);
+    co_await turns_.take(call, unit, names, true);
+    co_await flush_first(call, log_->mark(), rows);
     log_->require_saved();  // Or a crash would repeat those changes over the write.
   }
 
@@ -82,9 +86,9 @@ class JournaledSource final : public Source {
   }
 
   /// Flushes the changes whose effect on the row only the store can work out.
-  void before_update(const AnyKey& key, const std::string& name, const WriteRules& rules,
-                     Duration timeout) {
-    if (log_->pending() == 0) return;
+  Procedure before_update(Call& call, const AnyKey& key, const std::string& name,
+                          const WriteRules& rules) {
+    if (log_->pending() == 0) return {};
     std::int64_t mark = rules.erases_reach_rows ? last_erase_.load() : 0;
     Row row{key};
     if (log_->settled() < inherited_ && find(row, name).is_guess) mark = std::max(mark, inherited_);
@@ -94,7 +98,7 @@ class JournaledSource final : public Source {
         return false;
       });
     }
-    if (mark > log_->settled()) flush_first(mark, {}, timeout);
+    return mark > log_->settled() ? flush_first(call, mark, {}) : Procedure{};
   }
 
  private:
@@ -111,13 +115,19 @@ class JournaledSource final : public Source {
     return rows;
   }
 
-  void flush_first(std::int64_t mark, const std::vector<std::string>& rows, Duration timeout) {
+  Procedure flush_first(Call& call, std::int64_t mark, std::span<const std::string> rows) {
     const auto is_waiting = [&](const auto& row) {
       return log_->has_set_aside(row, Fate::waiting);
     };
-    if (!requests_.await_line(mark, timeout,
-                              [&] { return std::ranges::none_of(rows, is_waiting); }))
-      throw WriteError{Outcome::not_applied, "timed out flushing the changes that came before"};
+    const auto is_enough = [&] { return std::ranges::none_of(rows, is_waiting); };
+    bool is_over = false;
+    call.renew_deadline();
+    try {
+      co_await requests_.await_line(call, mark, call.deadline(), is_enough, is_over);
+      if (!is_over) throw Timeout{"timed out flushing the changes that came before"};
+    } catch (const Error& error) {
+      throw WriteError{Outcome::not_applied, error.what()};
+    }
   }
 
   Found find(Row& row, const std::string& name) try {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cachewright/engine/engine.hpp"
 #include "cachewright/ports/change_log.hpp"
@@ -35,8 +37,11 @@ class FlushedStore : public Source {
 
 /// The part of a `WriteBehind`'s writes that does not depend on its key and value types. Its
 /// destructor makes the last flush.
-class BehindWriter {
+class BehindWriter : public std::enable_shared_from_this<BehindWriter> {
  public:
+  using BytesAt = std::function<std::string(FlushedStore&, std::size_t)>;
+  using Edited = std::function<OwnedNode(const Node&)>;
+
   /// The source for the cache's engine: the store, with the journal in front of it.
   [[nodiscard]] static std::unique_ptr<Source> make_source(std::unique_ptr<FlushedStore> store,
                                                            std::shared_ptr<ChangeLog> log);
@@ -46,13 +51,14 @@ class BehindWriter {
 
   virtual ~BehindWriter() = default;
 
-  /// An erase, if the row has no node.
-  virtual void put(Row row) = 0;
-  virtual void put_many(AnyKeys keys,
-                        FunctionRef<std::string(FlushedStore&, std::size_t)> bytes_at) = 0;
-  virtual Ref<Node> update(const AnyKey& key, FunctionRef<OwnedNode(const Node&)> edited) = 0;
+  /// These three need a call that has a thread, and keep this writer alive until they end. A row
+  /// without a node is an erase.
+  virtual Procedure put(Call& call, Row row) = 0;
+  virtual Procedure put_many(Call& call, std::vector<AnyKey> keys, BytesAt bytes_at) = 0;
+  virtual Procedure update(Call& call, AnyKey key, Edited edited) = 0;
 
-  virtual bool flush(Duration timeout) = 0;
+  /// It may go on after this writer is destroyed.
+  virtual Procedure flush(Call& call, Deadline deadline, bool& is_flushed) = 0;
   [[nodiscard]] virtual std::uint32_t partition_of(const AnyKey& key) = 0;
   [[nodiscard]] virtual BacklogStats backlog() const = 0;
 };

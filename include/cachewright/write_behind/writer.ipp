@@ -23,48 +23,50 @@ class JournalWriter final : public BehindWriter {
                   parts_.local.clock(), parts_.monitor.problems()},
                  std::move(options)} {}
 
-  void put(Row row) override {
+  Procedure put(Call& call, Row row) override {
+    const auto alive = shared_from_this();
     PreparedWrite prepared = prepare_write({&row.key, 1});
     const bool is_erase = !row.node;
     if (!is_erase) prepared.changes.front().value = source_.store().checked_bytes(row);
     Recording recording{source_};
-    take_turn(recording.turn, prepared, false);
+    co_await take_turn(call, recording.turn, prepared, false);
     record(recording, prepared, std::move(row.node));
     if (is_erase) source_.note_erase();
   }
 
-  void put_many(AnyKeys keys,
-                FunctionRef<std::string(FlushedStore&, std::size_t)> bytes_at) override {
+  Procedure put_many(Call& call, std::vector<AnyKey> keys, BytesAt bytes_at) override {
+    const auto alive = shared_from_this();
     PreparedWrite prepared = prepare_write(keys);
     for (std::size_t at = 0; at < keys.size(); ++at)
       prepared.changes[at].value = bytes_at(source_.store(), at);
     Recording recording{source_};
-    take_turn(recording.turn, prepared, false);
+    co_await take_turn(call, recording.turn, prepared, false);
     record(recording, prepared, {});
   }
 
-  Ref<Node> update(const AnyKey& key, FunctionRef<OwnedNode(const Node&)> edited) override {
+  Procedure update(Call& call, AnyKey key, Edited edited) override {
+    const auto alive = shared_from_this();
     PreparedWrite prepared = prepare_write({&key, 1});
     Change& change = prepared.changes.front();
     Recording recording{source_};
-    take_turn(recording.turn, prepared, true);
+    co_await take_turn(call, recording.turn, prepared, true);
     const std::shared_ptr<const WriteRules> rules = flushed_.rules();
-    source_.before_update(key, change.row, *rules, parts_.settings.timeout);
+    co_await source_.before_update(call, key, change.row, *rules);
     const Ref<Node> current = engine_.read(key, parts_.local.clock().now(), nullptr, false);
     if (log_.dead() > 0 && log_.has_set_aside(change.row, Fate::unreadable))
       throw InvalidArgument{"key " + change.key +
                             " has a dead letter that this build cannot decode"};
-    if (!current) return {};
+    if (!current) co_return;
     Row row{key};
     source_.turns().edit(prepared.rows.front(), [&] { row.node = edited(*current); });
     leave_to_store(change.value.emplace(source_.store().checked_bytes(row)), *current,
                    rules->self_set_fields);
-    Ref<Node> handle = row.node.share();
     record(recording, prepared, std::move(row.node));
-    return handle;
   }
 
-  bool flush(Duration timeout) override { return flusher_.flush(timeout); }
+  Procedure flush(Call& call, Deadline deadline, bool& is_flushed) override {
+    return source_.requests().flush(call, deadline, is_flushed);
+  }
 
   std::uint32_t partition_of(const AnyKey& key) override {
     return log_.partition_of(source_.row_name(key));
@@ -112,13 +114,13 @@ class JournalWriter final : public BehindWriter {
   }
 
   /// A unit of work holds the turn itself, until it ends.
-  void take_turn(KeyTurns::Turn& turn, const PreparedWrite& prepared, bool is_alone) {
+  Procedure take_turn(Call& call, KeyTurns::Turn& turn, const PreparedWrite& prepared,
+                      bool is_alone) {
     if (UnitOfWork* unit = UnitOfWork::current())
-      return source_.turns().take(*unit, prepared.rows, true, parts_.settings.timeout);
+      return source_.turns().take(call, *unit, prepared.rows, true);
     source_.turns().refuse_edited(prepared.rows);
     turn.ask_for(prepared.rows, is_alone);
-    Call call{parts_.settings.timeout};
-    turn.wait(call).check();
+    return turn.wait(call);
   }
 
   /// `written` is the only key's new value, if there is one.

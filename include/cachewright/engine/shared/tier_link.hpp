@@ -60,7 +60,7 @@ class TierLink {
   [[gnu::noinline]] void call(FunctionRef<void(SharedTier&)> use) {
     Latencies::Stopwatch stopwatch = monitor_.time_remote_call();
     try {
-      breaker_.run([&] { use(tier_); });
+      attempt(use);
       stopwatch.stop();
     } catch (...) {
       stopwatch.stop();
@@ -97,9 +97,18 @@ class TierLink {
   [[nodiscard]] bool is_full() const noexcept { return is_full_.load(std::memory_order_relaxed); }
 
  private:
-  static constexpr std::size_t most_at_once = 512;
+  static constexpr std::size_t most_at_once = 256;  // Requests, or their keys.
   /// With two, the tier works on one batch while the next is gathered.
   static constexpr std::size_t senders = 2;
+
+  void attempt(FunctionRef<void(SharedTier&)> use) {
+    Breaker::Attempt attempt{breaker_};
+    try {
+      use(tier_);
+    } catch (...) {
+      attempt.fail();
+    }
+  }
 
   /// A timeout matters most, since it opens the breaker.
   static void throw_the_worst(TierRequests requests) {
@@ -121,8 +130,10 @@ class TierLink {
     std::array<TierRequest*, most_at_once> requests;
     std::size_t count = 0;
     std::unique_lock lock{mutex_};
-    for (; count < most_at_once && !queue_.empty(); ++count)
+    for (std::size_t keys = 0; keys < most_at_once && !queue_.empty(); ++count) {
       requests[count] = &(taken[count] = queue_.pop_front())->request;
+      keys += std::max<std::size_t>(requests[count]->entries.size(), 1);
+    }
     if (!queue_.empty()) sender_.run_soon();
     lock.unlock();
     if (count > 0) run_all({requests.data(), count});

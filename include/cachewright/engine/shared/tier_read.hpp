@@ -44,7 +44,7 @@ class TierRead final : public SharedRead {
       }
       const Misses ready = select_ready(leaders, has_passed(give_up));
       if (!ready.empty()) co_await load_and_fill(ready);
-      leaders = select(leaders, Role::leader);
+      leaders = select_unanswered(leaders);
       if (leaders.empty()) co_return;
       const std::shared_ptr<Latch> notice = begin_waiting(leaders, notices);
       if (notice)
@@ -65,11 +65,15 @@ class TierRead final : public SharedRead {
     try {
       Renewals::Hold hold{renewals_, TierRequest::Kind::extend, writer_, lease_duration};
       hold_leases(hold);
-      co_await leader_.call().take_thread();
+      co_await leader_.take_thread();
       if (!leader_.try_take_permit())
         co_await leader_.wait_for_permit(asked_.empty() ? never : permit_patience);
       is_loaded = leader_.try_take_permit();
-      if (is_loaded) load(misses);
+      if (is_loaded) {
+        for (Miss* miss : misses) miss->ticket = parts_.local.next_ticket();
+        co_await leader_.load(misses);
+        describe_rows();
+      }
     } catch (...) {
       failure = std::current_exception();
     }
@@ -113,8 +117,7 @@ class TierRead final : public SharedRead {
     tag_version_ = parts_.local.tags().version();
     return ask_about(select_if(leaders, [&](Miss& miss) {
       if (miss.role != Role::leader) return false;
-      if (!miss.remote)
-        miss.remote = std::make_unique<TierEntry>(TierEntry{parts_.type.text_of(miss.key)});
+      if (!miss.remote) miss.remote = std::make_unique<StockedEntry>(parts_.type.text_of(miss.key));
       if (std::exchange(miss.is_looked_up, true)) return false;
       miss.is_fenced = miss.is_fenced || neighbours_.is_unsettled(miss.remote->key, miss.tags);
       return !miss.is_fenced && !has_failed_;
@@ -200,6 +203,18 @@ class TierRead final : public SharedRead {
     return ready;
   }
 
+  [[gnu::noinline]] Misses select_unanswered(Misses leaders) noexcept {
+    if (leader_.mode().step == ReadStep::load) {
+      const auto is_elsewhere = [](Miss& miss) {
+        if (miss.role != Role::leader || miss.remote->state != State::loading) return false;
+        miss.is_looked_up = false;
+        return true;
+      };
+      leader_.abandon(select_if(leaders, is_elsewhere), Role::left);
+    }
+    return select(leaders, Role::leader);
+  }
+
   /// Returns what to wait for, or null to look again at once.
   [[gnu::noinline]] std::shared_ptr<Latch> begin_waiting(Misses leaders, std::uint64_t notices) {
     if (has_passed(leader_.call().deadline()))
@@ -216,9 +231,7 @@ class TierRead final : public SharedRead {
     hold.add(keys, !entries_.empty());
   }
 
-  [[gnu::noinline]] void load(Misses misses) {
-    for (Miss* miss : misses) miss->ticket = parts_.local.next_ticket();
-    leader_.load(misses);
+  [[gnu::noinline]] void describe_rows() const {
     for (Miss* miss : asked_) {
       try {
         if (miss->may_cache) parts_.rules.describe(*miss, *miss->remote);

@@ -6,22 +6,27 @@
 
 #include "cachewright/engine/context.hpp"
 #include "cachewright/guard/permits.hpp"
+#include "cachewright/runtime/alarms.hpp"
 #include "cachewright/runtime/work_queue.hpp"
 
 namespace cachewright::detail {
 
 /// A call that holds no thread while it waits. Its procedure runs on a `WorkQueue`, a step at a
 /// time, and may block there only while it has one of `threads`.
-class AsyncCall : public Call, public WorkQueue::Item, private Latch::Waiter {
+class AsyncCall : public Call, public WorkItem, private Latch::Waiter {
  public:
-  AsyncCall(Duration timeout, const std::atomic<bool>& is_stopped, WorkQueue& queue,
+  AsyncCall(Duration timeout, const std::atomic<bool>* is_stopped, WorkQueue& queue, Alarms& alarms,
             Permits& threads) noexcept
-      : Call{timeout, &is_stopped}, queue_{queue}, thread_{threads} {
+      : Call{timeout, is_stopped}, queue_{queue}, alarms_{alarms}, thread_{threads} {
     static_cast<void>(deadline());  // Its time in the queue counts.
   }
 
-  /// Ends a wait that has a deadline. For when the call has been stopped.
+  /// Whether this thread is inside one of its steps.
+  [[nodiscard]] bool is_running_here() const noexcept { return thread_context.call == this; }
+
+  /// Ends a wait that has a deadline, if the call has been stopped.
   void interrupt() noexcept {
+    if (!is_stopped()) return;
     for (unsigned state = state_; (state & (may_end_early | woken)) == may_end_early;) {
       if (!state_.compare_exchange_weak(state, state | woken)) continue;
       if ((state & armed) != 0) queue_.post(*this);
@@ -40,7 +45,7 @@ class AsyncCall : public Call, public WorkQueue::Item, private Latch::Waiter {
   Procedure take_thread() final {
     if (try_take_thread()) co_return;
     co_await thread_.wait(*this, deadline());
-    if (!thread_.is_held()) throw Timeout{"timed out waiting behind other asynchronous reads"};
+    if (!thread_.is_held()) throw Timeout{"timed out waiting behind other asynchronous calls"};
     static_cast<void>(try_take_thread());
   }
 
@@ -56,7 +61,7 @@ class AsyncCall : public Call, public WorkQueue::Item, private Latch::Waiter {
   static constexpr unsigned may_end_early = 4;
 
   virtual Procedure start() = 0;
-  [[nodiscard]] virtual Context inner_context() noexcept = 0;
+  [[nodiscard]] virtual Context inner_context() noexcept { return {}; }
 
   /// Gets the procedure's failure, if any. It may destroy the call.
   virtual void finish(const std::exception_ptr& failure) noexcept = 0;
@@ -76,34 +81,27 @@ class AsyncCall : public Call, public WorkQueue::Item, private Latch::Waiter {
 
   void step() {
     const Scoped nested{thread_context, inner_context()};
+    thread_context.call = this;
     if (latch_ == nullptr) {
-      require_not_stopped();
       procedure_ = start();
     } else {
       latch_->remove(*this);
-      timer_.reset();
+      alarm_.reset();
       suspended_.resume();
     }
   }
 
   void suspend(std::coroutine_handle<> procedure, Latch& latch, Deadline until) final {
     const bool has_deadline = until != Deadline::max();
-    if (has_deadline) {
-      timer_.emplace(Clock{nullptr}, Work::user_code, [this] {
-        wake();
-        return end_of_time;
-      });
-    }
+    state_ = has_deadline ? may_end_early : 0;
+    if (has_deadline) alarm_.emplace(alarms_, static_cast<Latch::Waiter&>(*this), until);
     suspended_ = procedure;
     latch_ = &latch;
-    until_ = until;
-    state_ = has_deadline ? may_end_early : 0;
   }
 
   void arm() noexcept {
     latch_->add(*this);
-    if (timer_) timer_->run_by(std::min(instant_of(until_) + 1, end_of_time));
-    if (is_stopped()) interrupt();
+    interrupt();
     if ((state_.fetch_or(armed) & woken) != 0) queue_.post(*this);
   }
 
@@ -112,6 +110,7 @@ class AsyncCall : public Call, public WorkQueue::Item, private Latch::Waiter {
   }
 
   WorkQueue& queue_;
+  Alarms& alarms_;
   Permit thread_;
   bool has_thread_ = false;
   Procedure procedure_;
@@ -119,8 +118,7 @@ class AsyncCall : public Call, public WorkQueue::Item, private Latch::Waiter {
   // Of the last wait.
   std::coroutine_handle<> suspended_;
   Latch* latch_ = nullptr;
-  Deadline until_{};
-  std::optional<Job> timer_;
+  std::optional<Alarms::Alarm> alarm_;
   std::atomic<unsigned> state_{0};
 };
 
