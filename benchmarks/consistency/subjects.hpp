@@ -3,6 +3,7 @@
 // The caches under test, each as one process would set it up.
 
 #include <functional>
+#include <future>
 #include <memory>
 #include <random>
 #include <string>
@@ -52,18 +53,62 @@ struct SlowStore : Records {
   Ledger* ledger;
 };
 
+/// Makes an asynchronous call, to which `start` gives the callback, and waits for its result.
+template <class Result, class Start>
+Result wait_for(Start start) {
+  std::promise<Result> promise;
+  std::future<Result> result = promise.get_future();
+  start([promise = std::move(promise)](auto... given) mutable {
+    auto all = std::tie(given...);
+    if (const auto& error = std::get<sizeof...(given) - 1>(all))
+      return promise.set_exception(error);
+    if constexpr (std::is_void_v<Result>) {
+      promise.set_value();
+    } else {
+      promise.set_value(std::move(std::get<0>(all)));
+    }
+  });
+  return result.get();
+}
+
+/// A quarter of the reads are asynchronous, and a quarter have a timeout.
+template <class Cache, class... Loader>
+std::int64_t read_somehow(Cache& cache, std::uint64_t key, bool is_fresh, const Loader&... loader) {
+  const std::uint64_t dice = cw::detail::random_word() % 8;
+  const cw::ReadOptions options{.timeout = dice % 2 == 0 ? cw::never : cw::Duration{2000},
+                                .fresh = is_fresh};
+  const auto start = [&](auto done) { cache.get_async(key, loader..., options, std::move(done)); };
+  if (dice < 2) return wait_for<cw::Ref<Record>>(start)->version;
+  if (dice == 3) return cache.get(key, loader..., options)->version;
+  return (is_fresh ? cache.get(key, loader..., cw::fresh) : cache.get(key, loader...))->version;
+}
+
+/// Half of the writes are asynchronous.
+template <class Cache>
+std::int64_t write_somehow(Cache& cache, const SlowStore& store, std::uint64_t key,
+                           const std::function<void()>& after_commit) {
+  const bool is_async = cw::detail::random_word() % 2 == 0;
+  if constexpr (requires { cache.erase(key); }) {
+    const auto edit = [](Record& row) { ++row.version; };
+    const auto start = [&](auto done) { cache.update_async(key, edit, std::move(done)); };
+    if (!after_commit)
+      return (is_async ? wait_for<cw::Ref<Record>>(start) : cache.update(key, edit))->version;
+  }
+  if (!is_async) return cache.write(key, [&] { return store.raise(key, after_commit); });
+  auto write =
+      wait_for<cw::PendingWrite>([&](auto done) { cache.begin_write_async(key, std::move(done)); });
+  const std::int64_t version = store.raise(key, after_commit);
+  wait_for<void>([&](auto done) { write.finish_async(std::move(done)); });
+  return version;
+}
+
 template <class Cache, class... Loader>
 Subject ours(const std::shared_ptr<Cache>& cache, const SlowStore& store, const Loader&... loader) {
   return {[=](std::uint64_t key, bool is_fresh) {
-            return (is_fresh ? cache->get(key, loader..., cw::fresh) : cache->get(key, loader...))
-                ->version;
+            return read_somehow(*cache, key, is_fresh, loader...);
           },
           [=](std::uint64_t key, const std::function<void()>& after_commit) {
-            if constexpr (requires { cache->erase(key); }) {
-              if (!after_commit)
-                return cache->update(key, [](Record& row) { ++row.version; })->version;
-            }
-            return cache->write(key, [&] { return store.raise(key, after_commit); });
+            return write_somehow(*cache, store, key, after_commit);
           },
           true};
 }

@@ -7,7 +7,7 @@
 
 #include "cachewright/journal.hpp"
 #include "mishaps.hpp"
-#include "user_code.hpp"
+#include "waiting.hpp"
 
 namespace simulator {
 
@@ -119,12 +119,23 @@ class BehindStory {
     world->note("begins a write of kind ", kind, ", of ", value, " to key ", key);
     possible(key).insert(value);
     bool has_written = true;
+    const auto edit = [&](int& row) { row = value; };
+    const auto change = [&] { Store{this}.save(key, value); };
+    const auto start = [&](auto done) {
+      if (kind == 4) return cache.erase_async(key, done);
+      if (kind == 5) return cache.put_async(key, value, done);
+      kind == 6 ? cache.put_many_async(rows, done) : cache.write_async(key, change, done);
+    };
     in_library([&] {
+      if (kind < 8 && world->chance(0.3)) return static_cast<void>(wait_for(start));
       if (kind == 4) return cache.erase(key);
       if (kind == 5) return cache.put(key, value);
       if (kind == 6) return cache.put_many(rows);
-      if (kind == 7) return cache.write(key, [&] { Store{this}.save(key, value); });
-      has_written = static_cast<bool>(cache.update(key, [&](int& row) { row = value; }));
+      if (kind == 7) return cache.write(key, change);
+      has_written = static_cast<bool>(world->chance(0.3) ? wait_for<cw::Ref<int>>([&](auto done) {
+        cache.update_async(key, edit, done);
+      })
+                                                         : cache.update(key, edit));
     });
     world->note("has its write acknowledged");
     if (has_written) possible(key) = {value};

@@ -29,7 +29,7 @@ class BusyStory {
         std::array<std::size_t, 4>{0, 3, 100, 100}[static_cast<std::size_t>(world->pick(4))];
     options.ttl = world->chance(0.4) ? 600ms : 1h;
     options.absent_ttl = world->chance(0.8) ? 1h : 0h;
-    options.timeout = world->chance(0.3) ? 300ms : 10s;
+    options.timeout = world->chance(0.3) ? 310ms : 10s;  // A usual load is just in time.
     options.max_staleness = world->chance(0.3) ? 200ms : 1s;
     if (world->chance(0.4)) options.refresh_ahead = options.ttl * 3 / 4;
     if (world->chance(0.3)) options.stale_if_error = 1min;
@@ -47,7 +47,10 @@ class BusyStory {
     const cw::LoadLimitOptions limit{world->chance(0.3) ? 2U : 32U,
                                      world->chance(0.1) ? 200.0 : 0.0};
     const Time max_staleness = options.max_staleness;
-    return {std::move(options), limit, world->chance(0.5),
+    return {std::move(options),
+            limit,
+            world->chance(0.5),
+            world->chance(0.4),
             has_tier ? std::make_unique<TierServer>() : nullptr,
             Ledger{8, has_tier, max_staleness}};
   }

@@ -38,8 +38,11 @@ inline void misbehave(Time usual) {
   maybe_throw();
 }
 
+struct Writing;
+
 struct Key {
   int id;
+  Writing* writing = nullptr;  // Tells the store whose write it is. It is no part of the key.
 
   bool operator==(const Key& other) const {
     maybe_throw(0.05);
