@@ -10,7 +10,7 @@ if(CACHEWRIGHT_COMPILED)
 endif()
 
 if(CACHEWRIGHT_EXAMPLES OR CACHEWRIGHT_TESTS OR CACHEWRIGHT_BENCHMARKS)
-  foreach(adapter IN ITEMS redis tls mysql journal)
+  foreach(adapter IN ITEMS redis tls mysql journal asio)
     if(NOT cachewright_${adapter}_FOUND)
       message(FATAL_ERROR "The examples, tests and benchmarks need ${cachewright_${adapter}_NEEDS}")
     endif()

@@ -36,3 +36,5 @@ cachewright_add_adapter(kafka "a MySQL client, simdjson and librdkafka" ${cachew
 cachewright_add_adapter(rabbitmq "a MySQL client, simdjson, rabbitmq-c and OpenSSL" ${cachewright_cdc_packages}
                         RabbitMqC RabbitMqC::RabbitMqC OpenSSL OpenSSL::SSL)
 cachewright_add_adapter(tls "OpenSSL" OpenSSL OpenSSL::SSL)
+cachewright_add_adapter(asio "Asio 1.22 or later" Asio Asio::Asio)
+cachewright_add_adapter(boost_asio "Boost 1.81 or later" BoostAsio BoostAsio::BoostAsio)

@@ -1,4 +1,4 @@
-# find_package(cachewright [COMPONENTS redis tls mysql journal cdc kafka rabbitmq])
+# find_package(cachewright [COMPONENTS redis tls mysql journal cdc kafka rabbitmq asio boost_asio])
 
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)

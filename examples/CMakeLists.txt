@@ -5,6 +5,10 @@ foreach(example IN ITEMS cache_aside read_through write_through write_behind own
 endforeach()
 target_link_libraries(write_behind PRIVATE cachewright::journal)
 
+add_executable(event_loop event_loop/main.cpp)
+target_link_libraries(event_loop PRIVATE cachewright::asio)
+add_test(NAME example_event_loop COMMAND event_loop)
+
 add_executable(shop shop/main.cpp)
 target_link_libraries(shop PRIVATE cachewright::redis cachewright::mysql cachewright::journal)
 add_test(NAME example_shop COMMAND shop)

@@ -9,13 +9,13 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 {
   build_needs=('g++:c++' cmake:cmake ninja-build:ninja 'libsqlite3-dev:<sqlite3.h'
     'libxxhash-dev:<xxhash.h' 'libhiredis-dev:<hiredis/hiredis.h'
-    'libmariadb-dev:<mariadb/mysql.h mysql/mysql.h' 'libssl-dev:<openssl/ssl.h')
+    'libmariadb-dev:<mariadb/mysql.h mysql/mysql.h' 'libssl-dev:<openssl/ssl.h' 'libasio-dev:<asio/version.hpp')
   server_needs=('redis-server:redis-server valkey-server' 'mariadb-server-core:mariadbd mysqld'
     'mariadb-client-core:my_print_defaults')
   tool_needs=('libcli11-dev:<CLI/CLI.hpp' 'libtomlplusplus-dev:<toml++/toml.h' 'libsimdjson-dev:<simdjson.h'
     'librdkafka-dev:<librdkafka/rdkafka.h' 'librabbitmq-dev:<amqp.h')
   test_needs=("${tool_needs[@]}" git:git 'libgtest-dev:<gtest/gtest.h' 'libgmock-dev:<gmock/gmock.h'
-    'librapidcheck-dev:<rapidcheck.h')
+    'librapidcheck-dev:<rapidcheck.h' 'libboost1.81-dev:<boost/asio/bind_cancellation_slot.hpp')
   test_program_needs=('mariadb-client:mariadb-binlog mysqlbinlog' rabbitmq-server:rabbitmq-server iproute2:ip
     openssl:openssl prometheus:promtool)
   bench_needs=("${tool_needs[@]}" 'libbenchmark-dev:<benchmark/benchmark.h')

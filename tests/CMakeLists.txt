@@ -1,5 +1,7 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
+# Its headers use std::aligned_storage, and clang warns of that where our tests instantiate them.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 
 # One program for the tests of the given directories, so that they share servers and build time.
 function(cachewright_add_suite name)
@@ -26,6 +28,12 @@ cachewright_add_suite(mysql mysql)
 cachewright_add_suite(stack stack)
 cachewright_add_suite(cdc cdc)
 target_link_libraries(cdc_tests PRIVATE cachewright::kafka cachewright::rabbitmq)
+cachewright_add_suite(asio asio)
+target_link_libraries(asio_tests PRIVATE cachewright::asio)
+if(CACHEWRIGHT_EXAMPLES)
+  cachewright_add_suite(boost_asio asio)
+  target_link_libraries(boost_asio_tests PRIVATE cachewright::boost_asio)
+endif()
 add_subdirectory(fuzz)
 add_subdirectory(simulator)
 
