@@ -49,6 +49,21 @@ struct Repository {
   std::vector<std::uint64_t> all_ids();
 };
 
+struct Task {
+  struct promise_type {
+    Task get_return_object();
+    std::suspend_never initial_suspend();
+    std::suspend_never final_suspend() noexcept;
+    void return_void();
+    void unhandled_exception();
+  };
+};
+
+struct Client {
+  void fetch(std::uint64_t id, std::stop_token stop, std::function<void(std::optional<User>)> done);
+  std::suspend_always transfer_and_commit(std::uint64_t from, const Order& order);
+};
+
 std::optional<User> find_user(std::uint64_t id);
 std::vector<Order> orders_of_user(std::uint64_t id);
 void greet(const std::string& name);
@@ -58,6 +73,7 @@ void post_to_loop(const std::function<void()>& work);
 void reply(const cw::Ref<User>& user, const std::exception_ptr& error = {});
 
 extern Repository repository;
+extern Client client;
 extern User ada;
 extern Order order;
 extern Page home, news;
