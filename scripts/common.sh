@@ -70,6 +70,12 @@ need() {
   apt_install "${missing[@]}"
 }
 
+# With the runtimes of its sanitizers and its fuzzer.
+need_clang() {
+  need clang-22:clang++-22
+  compgen -G "$(clang++-22 -print-resource-dir)/lib/*/libclang_rt.asan*" >/dev/null || apt_install libclang-rt-22-dev
+}
+
 # build PRESET [TARGET...]
 build() {
   local preset=$1
