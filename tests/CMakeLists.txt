@@ -30,6 +30,7 @@ cachewright_add_suite(cdc cdc)
 target_link_libraries(cdc_tests PRIVATE cachewright::kafka cachewright::rabbitmq)
 cachewright_add_suite(asio asio)
 target_link_libraries(asio_tests PRIVATE cachewright::asio)
+target_compile_options(asio_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)  # Asio has fences.
 if(CACHEWRIGHT_EXAMPLES)
   cachewright_add_suite(boost_asio asio)
   target_link_libraries(boost_asio_tests PRIVATE cachewright::boost_asio)
