@@ -107,7 +107,7 @@ TEST(Ref, ThreadsThatHaveEndedCostLaterWritesNothing) {
   cw::LocalCache<int, int> cache;
   cache.put(0, 0);
   cw::Ref<int> kept;
-  std::latch all_reading{100};
+  Latch all_reading{100};
   in_parallel(100, [&](int thread) {
     cw::Ref<int> own = cache.get(0);
     if (thread == 0) kept = std::move(own);

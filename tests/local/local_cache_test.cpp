@@ -110,7 +110,7 @@ TEST(LocalCache, FreesDeadEntriesWhileIdle) {
 }
 
 TEST(LocalCache, SweepsByTheSystemClockToo) {
-  std::latch removed{1};
+  Latch removed{1};
   Cache cache{
       {.ttl = 50ms, .on_removal = [&](int, const std::string&, Cause) { removed.count_down(); }}};
   cache.put(1, {});

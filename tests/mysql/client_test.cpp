@@ -161,7 +161,7 @@ TEST_F(MySqlClient, AnOldSnapshotNeverFillsTheCache) {
 
 TEST_F(MySqlClient, ATransactionThatLostADeadlockCommitsNothingMore) {
   users.save_many({{1, {1, "a", 0}}, {2, {2, "b", 0}}});
-  std::latch both_locked{2};
+  Latch both_locked{2};
   std::atomic<int> failures{0};
   in_parallel(2, [&](int thread) {
     const auto add = [&](int id) {

@@ -106,7 +106,6 @@ TEST_F(Awaiting, ATimeoutGetsAValueThatHasMerelyExpired) {
   EXPECT_TRUE(result_of(cache.get_async(1, {.timeout = 5ms})).is_stale());
   EXPECT_THROW(static_cast<void>(cache.get(1, {.timeout = 5ms, .fresh = true})), cw::Timeout);
   cache.invalidate(1);
-  store.after_load = nullptr;
   gate.open();
   EXPECT_FALSE(cache.get(1, {.timeout = 1min}).is_stale());
 }

@@ -151,7 +151,7 @@ TEST_F(Guards, ACacheCanBeDestroyedWhileARefreshReadsItAndASecondDeleteIsDue) {
   };
   std::jthread refresher{[&] { clock.advance(0s); }};
   gate.await_arrival();
-  std::latch destroying{1};
+  Latch destroying{1};
   std::jthread opener{[&] {
     destroying.wait();
     gate.open();

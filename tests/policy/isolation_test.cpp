@@ -76,7 +76,7 @@ TEST_F(Isolation, AHungRefreshHoldsUpNeitherReadsNorRefreshes) {
 }
 
 TEST_F(Isolation, SlowLoadersTakeOnlyTheirOwnCachesThreads) {
-  std::latch released{1};
+  Latch released{1};
   std::atomic<int> stuck{0};
   std::list<Reading> slow;
   const auto load = [&](int) { return ++stuck, released.wait(), "late"; };
@@ -94,7 +94,7 @@ TEST_F(Isolation, SlowLoadersTakeOnlyTheirOwnCachesThreads) {
 TEST_F(Isolation, CallbacksThatWaitForOtherReadsLeaveThoseAThread) {
   constexpr int count = 100;
   Reading cache{one_key_loader(), {.remote = tier, .timeout = 3s}};
-  std::latch released{1};
+  Latch released{1};
   std::atomic<int> waiting{0};
   std::atomic<int> answered{0};
   for (int key = 0; key < count; ++key)
@@ -170,7 +170,7 @@ TEST_F(Isolation, AHookMayEndTheProgram) {
                         {},
                         {.shutdown_timeout = 1h, .on_dead_letter = [](auto&&) { std::exit(7); }}};
     cache.put(1, "new");
-    std::latch{1}.wait();
+    Latch{1}.wait();
     return 1;
   }};
   ASSERT_TRUE(eventually([&] { return child.has_ended(); }, 20s));

@@ -98,7 +98,7 @@ TEST_F(Read, CacheAsideTakesEitherKindOfLoader) {
 TEST_F(Read, SharesOneLoadAmongAllWhoMiss) {
   for (const int key : {1, -1}) {
     store.loads = 0;
-    std::latch started{16};
+    Latch started{16};
     store.after_load = [&](int) { started.wait(); };
     in_parallel(16, [&](int) {
       started.count_down();
@@ -157,7 +157,7 @@ TEST_F(Read, ACycleIsAnError) {
 TEST_F(Read, ACycleAcrossThreadsAndCachesIsAnError) {
   std::array<Aside, 2> caches{Aside{{.timeout = 1h}}, Aside{{.timeout = 1h}}};
   std::array<std::atomic<bool>, 2> has_begun{};
-  std::latch both_loading{2};
+  Latch both_loading{2};
   std::function<Row(int)> other = [&](int key) {
     const auto mine = static_cast<std::size_t>(key);
     if (!has_begun.at(mine).exchange(true)) both_loading.arrive_and_wait();

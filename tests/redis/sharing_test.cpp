@@ -124,7 +124,7 @@ TEST_F(Sharing, AFollowerDoesNotTakeALoadThatWasOutdatedBeforeItCame) {
   const HeldRead held{there, store, 1};
   store.set(1, "new");
   server.command({"DEL", "cw:t:1"});  // An invalidation whose push has not arrived.
-  std::latch started{1};
+  Latch started{1};
   follower = std::jthread{[&] {
     started.count_down();
     EXPECT_EQ(copy_of(there.get(1, cw::fresh)), "new");
@@ -188,7 +188,7 @@ TEST_F(Sharing, AnEntryThatIsReadAgainKeepsNothingOfTheValueBefore) {
 
 TEST_F(Sharing, LoadersThatWaitForEachOtherAcrossProcessesAreACycle) {
   std::array<Aside, 2> caches{Aside{shared()}, Aside{shared()}};
-  std::latch both_loading{2};
+  Latch both_loading{2};
   in_parallel(2, [&](int first) {
     Aside& cache = caches.at(static_cast<std::size_t>(first));
     std::function<Row(int)> other = [&](int key) {

@@ -26,7 +26,7 @@ class Upkeep : public WithRedis {
 TEST_F(Upkeep, GoesOnBesideFortyCachesThatAreStuckInTheirStores) {
   const TempDir directory;
   const cw::JournalOptions quick{.durability = cw::Durability::process_crash};
-  std::latch released{1};
+  Latch released{1};
   std::atomic<int> stuck{0};
   MemoryStore hung;
   hung.before_save = [&](int, const std::string&) { ++stuck, released.wait(); };

@@ -102,7 +102,10 @@ TEST_F(BehindTables, ABuildThatLacksAUniqueFieldKeepsItsChangesInOrder) {
   const cw::MySqlTable<&Subscriber::id> table{db, "users"};
   table.save_many({{1, {1, "", 0, "a"}}, {2, {2, "", 0, "b"}}});
   behind(table).put_many({{2, {2, "", 1, "b"}}, {1, {1, "", 0, "c"}}, {2, {2, "", 0, "a"}}});
-  behind(users).put(3, {3, "", 0});
+  cw::ManualClock stopped;  // Or that build might flush the changes itself, without their plans.
+  cw::WriteBehind<std::uint64_t, User>{
+      users, cw::Journal{directory / "a"}, {.clock = &stopped}, {.shutdown_timeout = 0s}}
+      .put(3, {3, "", 0});
   EXPECT_TRUE(behind(table).flush(2s));
   EXPECT_EQ(table.load(2).value().plan, "a");
 }

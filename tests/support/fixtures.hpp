@@ -53,9 +53,25 @@ std::optional<Value> copy_of(const cw::Ref<Value>& handle) {
   return handle ? std::optional{*handle} : std::nullopt;
 }
 
+/// libstdc++ waits in compiled code, where ThreadSanitizer cannot see it, so this looks once more.
+class Latch : public std::latch {
+ public:
+  using latch::latch;
+
+  void wait() const noexcept {
+    latch::wait();
+    static_cast<void>(try_wait());
+  }
+
+  void arrive_and_wait() noexcept {
+    count_down();
+    wait();
+  }
+};
+
 /// Runs `work(index)` on `count` threads that start together.
 inline void in_parallel(int count, const std::function<void(int)>& work) {
-  std::latch ready{count};
+  Latch ready{count};
   std::vector<std::jthread> threads;
   threads.reserve(static_cast<std::size_t>(count));
   for (int index = 0; index < count; ++index) {
@@ -79,8 +95,8 @@ class Gate {
 
  private:
   std::atomic<bool> is_used_{false};
-  std::latch arrived_{1};
-  std::latch opened_{1};
+  Latch arrived_{1};
+  Latch opened_{1};
 };
 
 using Row = std::optional<std::string>;

@@ -155,3 +155,9 @@ bool eventually(const std::function<bool()>& holds, std::chrono::seconds timeout
 extern "C" int __lsan_is_turned_off() {
   return support::is_forked ? 1 : 0;
 }
+
+/// libstdc++ counts an exception's owners in compiled code, where ThreadSanitizer cannot see it.
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" const char* __tsan_default_suppressions() {
+  return "race:exception_ptr::_M_release\nrace:__gxx_exception_cleanup\n";
+}
